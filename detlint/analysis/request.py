@@ -1,0 +1,52 @@
+"""What the analysis is asked, and what it answers. Paths are relative to the project root, with forward slashes."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from detlint.catalogue.releases import NEWEST, Release
+from detlint.findings import Finding
+from detlint.sources.project import Project
+
+
+@dataclass(frozen=True)
+class Request:
+    project: Project
+    # The files under PATHS: Python, notebooks, CUDA and C++.
+    targets: frozenset[str]
+    torch: Release = NEWEST
+    cpu_only: bool = False
+    # Dotted names of functions that seed every global generator.
+    seed_functions: tuple[str, ...] = ()
+    # Files, or `module:function`, that are programs besides the detected ones.
+    entry_points: tuple[str, ...] = ()
+    # Take the targets as edited files: add the program-level findings of the entry points that import them.
+    changed: bool = False
+    jobs: int = 1
+    cache_folder: Path | None = None
+    # Off, every statement of every file is parsed at the start. The findings are the same.
+    shortcuts: bool = True
+    # Called with the number of files read and their total.
+    progress: Callable[[int, int], None] | None = field(default=None, compare=False)
+
+
+@dataclass(frozen=True)
+class EntryPoint:
+    """A program, and the determinism settings that it makes with default options."""
+
+    path: str
+    strict: bool
+    cudnn_deterministic: bool
+    cudnn_benchmark: bool
+    # The project's files that it imports, directly or not, and itself.
+    files: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Analysis:
+    """Findings before selection, exclusion, suppression and baselines. Notebook lines are those of `Source.text`."""
+
+    findings: tuple[Finding, ...]
+    entry_points: tuple[EntryPoint, ...]

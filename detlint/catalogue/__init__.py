@@ -1,0 +1,1 @@
+"""The facts in `rules/`, loaded for the checks and for `runtime`."""

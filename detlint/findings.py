@@ -1,0 +1,45 @@
+"""What a check reports."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+Severity = Literal["note", "warning", "error"]
+SEVERITIES: tuple[Severity, ...] = ("note", "warning", "error")
+
+
+@dataclass(frozen=True)
+class Step:
+    """One hop in the chain that leads to a finding."""
+
+    path: str
+    line: int
+    label: str
+    cell: int | None = None
+
+
+@dataclass(frozen=True)
+class Finding:
+    """One cause of differing runs. Lines and columns count from 1; `end_column` is one past the end."""
+
+    code: str
+    name: str
+    severity: Severity
+    path: str
+    line: int
+    column: int
+    end_line: int
+    end_column: int
+    message: str
+    help: str
+    cell: int | None = None
+    fixable: bool = False
+    entry_points: tuple[str, ...] = ()
+    trace: tuple[Step, ...] = ()
+    # Whether `torch.use_deterministic_algorithms(True)` alone would remove the finding.
+    cured_by_strict: bool = False
+    # The kernel or device function that holds an atomic, so that reports can group them.
+    group: str | None = None
+    # Plain data that tells `detlint.fixes` what to edit. Not part of the public interface.
+    repair: dict[str, Any] | None = field(default=None, compare=False, repr=False)

@@ -1,0 +1,1 @@
+"""`confirm` and `twice`: the only package that imports torch, and only in child processes."""
