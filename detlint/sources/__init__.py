@@ -1,0 +1,1 @@
+"""Finds a project's files, decodes them and unwraps notebooks."""
