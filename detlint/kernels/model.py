@@ -5,6 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Literal
 
+Reason = Literal["float", "slot", "overwrite"]
+
 
 @dataclass(frozen=True)
 class Atomic:
@@ -17,7 +19,7 @@ class Atomic:
     end_column: int
     # As written at this place: `atomicAdd`, or the macro that expands to it.
     name: str
-    # float: rounds in arrival order. slot: the returned value depends on arrival order. overwrite: the last one wins.
-    reason: Literal["float", "slot", "overwrite"]
+    # float: rounds in arrival order. slot: the returned value depends on arrival order. overwrite: one writer wins.
+    reason: Reason
     # The enclosing kernel or device function.
     function: str | None

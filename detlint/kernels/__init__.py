@@ -1,0 +1,1 @@
+"""Finds order-dependent atomics in CUDA and C++ sources. `scan.Scanner` is the way in."""

@@ -1,0 +1,93 @@
+"""A preprocessed translation unit, whose files are expanded and parsed only when a question needs them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from detlint.kernels import vocabulary
+from detlint.kernels.document import Document
+from detlint.kernels.expansion import expand
+from detlint.kernels.lexer import Code, Token, tokenize
+from detlint.kernels.macros import Macro, MacroTable, Place
+from detlint.kernels.preprocessor import Inclusion
+
+# A common word such as `type` is in every header of a vendored library; only the first few are searched.
+MAX_SEARCHED_FILES = 30
+# The function put around statements that have none, as in CuPy's elementwise kernels.
+IMPLICIT_FUNCTION = "__detlint_body__"
+
+
+@dataclass(eq=False)
+class _Expansion:
+    tokens: list[Token]
+    # Every name that was looked up, with the answer. The tokens hold wherever the answers are the same.
+    consulted: dict[str, Macro | None]
+
+
+class DocumentCache:
+    """Shares a header between the units that include it under the same macros."""
+
+    def __init__(self) -> None:
+        self._expansions: dict[Code, list[_Expansion]] = {}
+        self._documents: dict[tuple[_Expansion, ...], Document] = {}
+
+    def document(self, inclusion: Inclusion, macros: MacroTable, is_inline: bool) -> Document:
+        key = tuple(self._expansion(code, place, macros) for code, place in inclusion.live)
+        if key not in self._documents:
+            tokens = [token for expansion in key for token in expansion.tokens]
+            self._documents[key] = Document(inclusion.file, _in_function(tokens) if is_inline else tokens)
+        return self._documents[key]
+
+    def _expansion(self, code: Code, place: Place, macros: MacroTable) -> _Expansion:
+        earlier = self._expansions.setdefault(code, [])
+        for expansion in earlier:
+            if all(macros.lookup(name, place) == macro for name, macro in expansion.consulted.items()):
+                return expansion
+        consulted: dict[str, Macro | None] = {}
+
+        def lookup(name: str) -> Macro | None:
+            if name not in consulted:
+                consulted[name] = macros.lookup(name, place)
+            return consulted[name]
+
+        earlier.append(_Expansion(expand(code.tokens(), lookup), consulted))
+        return earlier[-1]
+
+
+def _in_function(tokens: list[Token]) -> list[Token]:
+    if any(token.text in ("__global__", "__device__") for token in tokens):
+        return tokens
+    head, tail = tokenize(f"__device__ void {IMPLICIT_FUNCTION}() {{"), tokenize(";}")
+    return [*(Token(token.text, 0, 0) for token in head), *tokens, *(Token(token.text, 0, 0) for token in tail)]
+
+
+class Unit:
+    def __init__(
+        self, inclusions: Sequence[Inclusion], macros: MacroTable, cache: DocumentCache, inline: Inclusion | None
+    ) -> None:
+        self._inclusions = inclusions
+        self._macros = macros
+        self._cache = cache
+        self._inline = inline
+        self._documents: dict[Inclusion, Document] = {}
+        self._mentioning: dict[str, list[Document]] = {}
+
+    def suspects(self) -> list[Document]:
+        """The files that may hold an atomic."""
+        words = self._macros.leading_to(vocabulary.triggers())
+        return list(dict.fromkeys(map(self._document, self._with_any(words))))
+
+    def mentioning(self, word: str) -> list[Document]:
+        if word not in self._mentioning:
+            inclusions = list(self._with_any({word}))[:MAX_SEARCHED_FILES]
+            self._mentioning[word] = list(dict.fromkeys(map(self._document, inclusions)))
+        return self._mentioning[word]
+
+    def _with_any(self, words: set[str]) -> Iterator[Inclusion]:
+        return (each for each in self._inclusions if any(not words.isdisjoint(code.words) for code, _ in each.live))
+
+    def _document(self, inclusion: Inclusion) -> Document:
+        if inclusion not in self._documents:
+            self._documents[inclusion] = self._cache.document(inclusion, self._macros, inclusion is self._inline)
+        return self._documents[inclusion]
