@@ -168,8 +168,7 @@ class _Question:
         overloads = [
             each
             for each in operands(whole.record)
-            if each.type == "function_definition"
-            and syntax.function_name(each) == "operator" + operator
+            if each.type == "function_definition" and syntax.function_name(each) == "operator" + operator
         ]
         spelling = text(child(overloads[0], "type")) if overloads else ""
         if spelling in whole.bindings:

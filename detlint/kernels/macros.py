@@ -108,16 +108,20 @@ class MacroTable:
         return False if vocabulary.is_a("foreign_macro", name) else None
 
     def leading_to(self, words: Iterable[str]) -> set[str]:
-        """The words, and the macros that may expand to one of them. Pasting can build any word."""
+        """The words, and the macros that may expand to one of them."""
         users: dict[str, list[str]] = {}
         for name, changes in self._changes.items():
             for word in {word for change in changes if change.macro for word in change.macro.body}:
                 users.setdefault(word, []).append(name)
-        found = {*words, "##"}
+        found = set(words)
         pending = list(found)
         while pending:
             for name in users.get(pending.pop(), ()):
                 if name not in found:
                     found.add(name)
                     pending.append(name)
+                    # Pasting can build this macro's name, so every macro that pastes may lead here too.
+                    if "##" not in found:
+                        found.add("##")
+                        pending.append("##")
         return found

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from detlint.kernels import vocabulary
 from detlint.kernels.document import Document
 from detlint.kernels.expansion import expand
-from detlint.kernels.lexer import Code, Token, tokenize
+from detlint.kernels.lexer import Code, Token
 from detlint.kernels.macros import Macro, MacroTable, Place
 from detlint.kernels.preprocessor import Inclusion
 
@@ -56,10 +56,10 @@ class DocumentCache:
 
 
 def _in_function(tokens: list[Token]) -> list[Token]:
-    if any(token.text in ("__global__", "__device__") for token in tokens):
+    if not tokens or any(token.text in ("__global__", "__device__") for token in tokens):
         return tokens
-    head, tail = tokenize(f"__device__ void {IMPLICIT_FUNCTION}() {{"), tokenize(";}")
-    return [*(Token(token.text, 0, 0) for token in head), *tokens, *(Token(token.text, 0, 0) for token in tail)]
+    head = [tokens[0]._replace(text=word) for word in ("__device__", "void", IMPLICIT_FUNCTION, "(", ")", "{")]
+    return [*head, *tokens, *(tokens[-1]._replace(text=word) for word in ";}")]
 
 
 class Unit:

@@ -38,8 +38,9 @@ def methods() -> frozenset[str]:
 
 @cache
 def triggers() -> frozenset[str]:
-    """Code with none of these words holds no atomic."""
-    return frozenset(functions()) | classes() | methods() | ASSEMBLY_KEYWORDS
+    """Code with none of these words holds no atomic. Among them are the halves that `##` can paste into one."""
+    halves = (half for name in functions() for cut in range(len(name)) for half in (name[:cut], name[cut:]))
+    return frozenset(half for half in halves if "atomic" in half.lower()) | classes() | methods() | ASSEMBLY_KEYWORDS
 
 
 @cache
