@@ -39,8 +39,10 @@ def with_own_line_ends(characters: str, edits: Sequence[Edit]) -> list[Edit]:
 
 
 def splice(original: AnyStr, edits: Iterable[tuple[int, int, AnyStr]]) -> AnyStr:
-    pieces, position = [], 0
+    pieces: list[AnyStr] = []
+    position = 0
     for start, end, replacement in edits:
         pieces += [original[position:start], replacement]
         position = end
-    return original[:0].join([*pieces, original[position:]])
+    pieces.append(original[position:])
+    return original[:0].join(pieces)

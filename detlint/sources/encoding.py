@@ -62,6 +62,14 @@ def decode_python(data: bytes) -> Decoded:
         raise SourceError(f"its coding line names {encoding}, which is not an encoding for source text") from error
 
 
+def encode_text(text: str) -> bytes:
+    """Bytes that decode to `text`, whatever its coding line says."""
+    data = text.removeprefix("\ufeff").encode("utf-8", "replace")
+    while declared := _CODING_LINE.match(data):
+        data = declared[0].replace(b"coding", b"CODING") + data[declared.end() :]
+    return data
+
+
 def plain_text(characters: str) -> str:
     """Line ends as "\\n", and one replacement character for each stray byte."""
     if "\r" in characters:

@@ -38,6 +38,15 @@ def json_edits(characters: str, cells: Sequence[Cell], edits: Sequence[Edit]) ->
     return result
 
 
+def json_line(characters: str, cell: Cell, line: int) -> int:
+    """The line of the notebook's file that holds a line of a cell."""
+    start = _span(characters, cell.address)[0]
+    if characters[start] == "[":
+        items = [item for _, item, _ in _members(characters, start)]
+        start = items[min(line, len(items)) - 1]
+    return characters.count("\n", 0, start) + 1
+
+
 def _edited_source(cell: Cell, edits: Sequence[Edit]) -> str:
     # Masking ends every cell with a line break, which most cells lack.
     closed = cell.source if cell.source.endswith(("\n", "\r")) else cell.source + "\n"

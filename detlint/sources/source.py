@@ -40,6 +40,19 @@ class Source:
             return None, line
         return cell.number, min(line - cell.first_line + 1, cell.masked.text.count("\n"))
 
+    def text_line(self, cell: int | None, line: int) -> int:
+        """The inverse of `locate`."""
+        return next((known.first_line + line - 1 for known in self.cells if known.number == cell), line)
+
+    def file_line(self, cell: int | None, line: int) -> int:
+        """The line of the file itself, for tools that know nothing of cells."""
+        found = next((known for known in self.cells if known.number == cell), None)
+        if found is None:
+            return line
+        from detlint.sources.notebook_edits import json_line
+
+        return json_line(plain_text(decode_text(self.raw).characters), found, line)
+
     def written_line(self, line: int) -> str:
         """A line of `text` as its author sees it, magics included. Empty past the end."""
         cell = self._cell_at(line)

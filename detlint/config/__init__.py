@@ -1,0 +1,1 @@
+"""Settings, from a configuration file and from flags."""

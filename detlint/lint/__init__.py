@@ -1,0 +1,1 @@
+"""The way from paths to the findings that are reported. Start at `pipeline.lint`."""

@@ -1,0 +1,1 @@
+"""Output formats. Each module named after one has `render(report) -> str`."""

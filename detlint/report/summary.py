@@ -1,0 +1,39 @@
+"""The closing lines, which go to standard error."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+
+from detlint.findings import SEVERITIES, Finding
+from detlint.report.terminal import counted, visible
+
+# Below this, the remedy that each finding names is the better advice.
+_MANY = 3
+
+
+def summary(findings: Sequence[Finding], files: int, hidden: Mapping[str, int], releases: Sequence[str]) -> str:
+    """`releases` describes the torch release of each project."""
+    return "".join(f"{visible(line)}\n" for line in _lines(findings, files, hidden, releases))
+
+
+def _lines(
+    findings: Sequence[Finding], files: int, hidden: Mapping[str, int], releases: Sequence[str]
+) -> Iterator[str]:
+    if not files:
+        yield "No files to check."
+        return
+    by_severity = Counter(finding.severity for finding in findings)
+    counts = ", ".join(counted(by_severity[level], level) for level in reversed(SEVERITIES) if by_severity[level])
+    yield f"Checked {counted(files, 'file')}: {counts or 'no findings'}."
+    by_rule = Counter((finding.code, finding.name) for finding in findings)
+    width = len(str(max(by_rule.values(), default=0)))
+    for (code, name), number in sorted(by_rule.items()):
+        yield f"  {number:>{width}} {code} {name}"
+    if hidden:
+        yield "Hidden: " + ", ".join(f"{number} {reason}" for reason, number in hidden.items()) + "."
+    yield f"Judged for torch {'; '.join(releases)}."
+    if fixable := sum(finding.fixable for finding in findings):
+        yield f"{counted(fixable, 'finding')} can be fixed with --fix."
+    if (curable := sum(finding.cured_by_strict for finding in findings)) >= _MANY:
+        yield f"`torch.use_deterministic_algorithms(True)` would cure {curable} of the findings, at some cost in speed."
