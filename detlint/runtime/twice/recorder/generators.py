@@ -1,0 +1,47 @@
+"""Digests of the random generators' states. Reading a state draws nothing."""
+
+from __future__ import annotations
+
+import sys
+
+import torch
+
+from .digests import digest_bytes, digest_storage
+
+# The state of a generator that nothing has drawn from. It differs between unseeded runs, but explains nothing.
+UNUSED = 0
+# A Mersenne Twister seeded from an array has this first word until its first draw.
+_FRESH_WORD = 0x80000000
+
+
+def python_state() -> int:
+    # A project may have a `random.py` of its own.
+    getstate = getattr(sys.modules.get("random"), "getstate", None)
+    if getstate is None:
+        return UNUSED
+    words = getstate()[1]
+    return UNUSED if words[0] == _FRESH_WORD else hash(words)
+
+
+def numpy_state() -> int:
+    get_state = getattr(sys.modules.get("numpy.random"), "get_state", None)
+    if get_state is None:
+        return UNUSED
+    state = get_state(legacy=False)["state"]
+    if "pos" not in state:
+        return digest_bytes(repr(state).encode())
+    if state["key"][0] == _FRESH_WORD and state["pos"] == 623:
+        return UNUSED
+    return hash((digest_bytes(state["key"]), int(state["pos"])))
+
+
+def torch_state(generator: torch.Generator | None, device: torch.device) -> int:
+    if generator is not None:
+        state = generator.get_state()
+    elif device.type == "cpu":
+        state = torch.default_generator.get_state()
+    elif hasattr(backend := getattr(torch, device.type, None), "get_rng_state"):
+        state = backend.get_rng_state(device)  # type: ignore[union-attr]
+    else:
+        return UNUSED
+    return digest_storage(state.untyped_storage(), 0, state.numel())
