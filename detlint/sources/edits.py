@@ -31,10 +31,13 @@ def with_own_line_ends(characters: str, edits: Sequence[Edit]) -> list[Edit]:
         start, end = start + bisect_left(doubled, start), end + bisect_left(doubled, end)
         following = line_end.search(characters, start)
         ending = following[0] if following else ["\n", *line_end.findall(characters)][-1]
+        new = replacement.replace("\n", ending)
         # A CR that comes to stand before an LF would merge with it, and a line would be lost.
-        if ending == "\n" and replacement.startswith("\n") and characters.endswith("\r", 0, start):
-            ending = "\r\n"
-        moved.append((start, end, replacement.replace("\n", ending)))
+        if characters.endswith("\r", 0, start) and (new or characters[end : end + 1]).startswith("\n"):
+            new = "\r" + new
+        if replacement and new.endswith("\r") and characters.startswith("\n", end):
+            new += "\n"
+        moved.append((start, end, new))
     return moved
 
 

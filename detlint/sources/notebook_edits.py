@@ -54,8 +54,8 @@ def _edited_source(cell: Cell, edits: Sequence[Edit]) -> str:
     header_end = sum(len(line) + 1 for line in masked.text.split("\n")[: masked.header_lines])
     moved = [
         (
-            _written_offset(cell, written, max(start, header_end)),
-            _written_offset(cell, written, max(end, header_end)),
+            _written_offset(cell, written, max(start, header_end), "\n" in replacement),
+            _written_offset(cell, written, max(end, header_end), False),
             _indented(replacement, masked.indent, start == len(masked.text)),
         )
         for start, end, replacement in edits
@@ -70,7 +70,7 @@ def _indented(replacement: str, indent: str, at_end: bool) -> str:
     return replacement.replace("\n", "\n" + indent)
 
 
-def _written_offset(cell: Cell, written: str, offset: int) -> int:
+def _written_offset(cell: Cell, written: str, offset: int, breaks_line: bool) -> int:
     text = cell.masked.text
     if offset == len(text):
         return len(written)
@@ -78,9 +78,11 @@ def _written_offset(cell: Cell, written: str, offset: int) -> int:
     lines = written.split("\n")
     seen, real = text.split("\n")[row], lines[row].removeprefix(cell.masked.indent)
     line_end = sum(len(line) + 1 for line in lines[: row + 1]) - 1
-    if real.startswith(seen[:column]):
+    # A line that holds a magic can be changed within its Python, but not split.
+    whole = seen == real or not breaks_line or not seen[:column].strip() or column == len(seen)
+    if whole and real.startswith(seen[:column]):
         return line_end - len(real) + column
-    if real.endswith(seen[column:]):
+    if whole and real.endswith(seen[column:]):
         return line_end - len(seen) + column
     raise SourceError(f"an edit would change the magic on line {row + 1} of cell {cell.number}")
 

@@ -1,0 +1,78 @@
+"""The pre-commit hooks, driven by the real pre-commit, and the GitHub Action's script."""
+
+from __future__ import annotations
+
+import json
+import shutil
+import sys
+from pathlib import Path
+
+import yaml
+from workspace import BENCHMARK, KERNEL, POOL, SEEDED_ELSEWHERE, SETUP, UTILS_WITHOUT_SEED, Result, Workspace, notebook
+
+CHECKOUT = Path(__file__).resolve().parent.parent
+
+
+def pre_commit(space: Workspace, *args: str) -> Result:
+    home = {"PRE_COMMIT_HOME": str(space.root.parent / "pre-commit-home")}
+    return space.spawn(sys.executable, "-m", "pre_commit", *args, env=home)
+
+
+def with_installed_hooks(root: Path, files: dict[str, str]) -> Workspace:
+    """The manifest's hooks, on the detlint that is already installed: building an environment for each test is slow."""
+    hooks = [
+        {**hook, "language": "system"} for hook in yaml.safe_load((CHECKOUT / ".pre-commit-hooks.yaml").read_text())
+    ]
+    space = Workspace(
+        root, {**files, ".pre-commit-config.yaml": json.dumps({"repos": [{"repo": "local", "hooks": hooks}]})}
+    )
+    space.commit()
+    return space
+
+
+def test_try_repo_fails_on_the_unchanged_program_when_its_seed_is_removed(tmp_path: Path) -> None:
+    hooks = Workspace(tmp_path / "hooks")
+    for folder in "detlint", "rules":
+        shutil.copytree(CHECKOUT / folder, hooks.root / folder, ignore=shutil.ignore_patterns("__pycache__"))
+    for file in "pyproject.toml", "README.md", "LICENSE", ".pre-commit-hooks.yaml":
+        shutil.copy(CHECKOUT / file, hooks.root)
+    hooks.commit()
+    space = Workspace(tmp_path / "user", {**SEEDED_ELSEWHERE, "untouched.py": POOL})
+    space.commit()
+    space.write({"utils.py": UTILS_WITHOUT_SEED})
+    space.spawn("git", "add", "utils.py")
+    status, out, _ = pre_commit(space, "try-repo", str(hooks.root), "detlint")
+    assert status == 1 and "train.py:6:5: DET101" in out, out
+    assert "untouched.py" not in out
+
+
+def test_the_hook_takes_python_notebooks_and_cuda_and_keeps_exclusions(tmp_path: Path) -> None:
+    files = {"a.py": POOL, "b.ipynb": notebook(BENCHMARK), "setup.py": SETUP, "kernel.cu": KERNEL, "vendor/c.py": POOL}
+    space = with_installed_hooks(tmp_path / "user", {**files, "detlint.toml": "exclude = ['vendor']"})
+    status, out, _ = pre_commit(space, "run", "detlint", "--files", "a.py", "b.ipynb", "kernel.cu", "vendor/c.py")
+    assert status == 1 and "vendor" not in out
+    assert "a.py:2:8: DET301" in out and "b.ipynb:cell 1:2:1: DET201" in out and "kernel.cu:2:3: DET401" in out
+    assert pre_commit(space, "run", "detlint", "--files", "vendor/c.py").status == 0
+
+
+def test_a_passing_hook_shows_its_notes_and_leaves_the_tree_clean(tmp_path: Path) -> None:
+    space = with_installed_hooks(tmp_path / "user", {"a.py": "a = 1  # noqa: DET301\n"})
+    status, out, _ = pre_commit(space, "run", "detlint", "--all-files")
+    assert status == 0 and "DET002" in out
+    assert space.spawn("git", "status", "--porcelain").out == ""
+
+
+def test_the_action_passes_its_inputs_as_text(tmp_path: Path) -> None:
+    step = yaml.safe_load((CHECKOUT / "action.yml").read_text())["runs"]["steps"][-1]
+    space = Workspace(tmp_path, {"my $(code)/a.py": POOL + BENCHMARK, "-b.py": POOL, "c.py": POOL})
+    (tmp_path / ".runner").mkdir()
+    (tmp_path / ".runner/detlint").symlink_to(Path(sys.executable).parent.parent)
+    inputs = {"PATHS": "my $(code)\n-b.py\n", "FORMAT": "github", "OUTPUT": "", "ARGS": "--ignore DET2"}
+    env = {f"INPUT_{name}": value for name, value in inputs.items()}
+    assert env.keys() == step["env"].keys()
+    status, out, _ = space.spawn("bash", "-ec", step["run"], env={**env, "RUNNER_TEMP": str(tmp_path / ".runner")})
+    assert status == 1
+    assert [line.split(",")[0] for line in out.splitlines()] == [
+        "::warning file=-b.py",
+        "::warning file=my $(code)/a.py",
+    ]
