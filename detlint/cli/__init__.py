@@ -33,8 +33,9 @@ class _Detlint(click.Group):
     def format_epilog(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         from detlint.cli.check import check
 
+        options = [option for option in check.params if isinstance(option, click.Option)]
         with formatter.section("Options of check"):
-            formatter.write_dl([record for option in check.params if (record := option.get_help_record(ctx))])
+            formatter.write_dl([record for option in options if (record := option.get_help_record(ctx))])
 
     def main(self, *args: Any, **kwargs: Any) -> NoReturn:
         try:

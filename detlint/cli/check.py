@@ -131,7 +131,9 @@ def _confirmed(outcome: Outcome) -> list[Finding]:
     for checked in outcome.projects:
         findings, targets = checked.presented(), list(checked.job.settings.confirm)
         root = checked.job.project.root
-        by_project.append(confirm_findings(findings, targets, root, checked.entry_points) if targets else findings)
+        by_project.append(
+            confirm_findings(findings, targets, root, checked.entry_points, checked) if targets else findings
+        )
     return merged(by_project)
 
 
