@@ -1,0 +1,60 @@
+"""Every rule has a page, whose bad example fires and whose good one does not.
+
+An example is all the fences in its section. A fence's info string may name its file and the torch release:
+```python file=setup.py torch=2.9
+"""
+
+from __future__ import annotations
+
+import re
+from pathlib import Path
+from typing import Any
+
+import pytest
+from linting import lint_folder
+
+from detlint.catalogue.files import FOLDER
+from detlint.catalogue.rules import rules
+
+HEADINGS = ["What it finds", "Why runs differ", "Bad", "Good", "Remedy", "Stays quiet on", "Torch releases"]
+FENCE = re.compile(r"^```\w+([^\n]*)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
+
+every_rule = pytest.mark.parametrize("code", rules())
+
+
+def sections(code: str) -> dict[str, str]:
+    parts = re.split(r"^## (.*)\n", rules()[code].page(), flags=re.MULTILINE)
+    return dict(zip(parts[1::2], parts[2::2], strict=True))
+
+
+def lint_example(code: str, heading: str, root: Path) -> list[dict[str, Any]]:
+    fences = FENCE.findall(sections(code)[heading])
+    assert fences, f"{code} has no example under {heading}"
+    release = None
+    for info, text in fences:
+        options = dict(option.split("=") for option in info.split())
+        release = options.get("torch", release)
+        (root / options.get("file", "example.py")).write_text(text, encoding="utf-8")
+    return lint_folder(root, release)
+
+
+def test_pages_and_rules_correspond() -> None:
+    assert sorted(path.stem for path in FOLDER.glob("DET*.md")) == sorted(rules())
+
+
+@every_rule
+def test_page_has_the_fixed_form(code: str) -> None:
+    assert rules()[code].page().startswith(f"# {code} {rules()[code].name}\n")
+    assert [heading for heading, text in sections(code).items() if text.strip()] == HEADINGS
+
+
+@every_rule
+def test_bad_example_fires(code: str, tmp_path: Path) -> None:
+    found = {(finding["code"], finding["severity"]) for finding in lint_example(code, "Bad", tmp_path)}
+    assert (code, rules()[code].severity) in found
+
+
+@every_rule
+def test_good_example_is_clean(code: str, tmp_path: Path) -> None:
+    findings = lint_example(code, "Good", tmp_path)
+    assert [each["message"] for each in findings if each["code"] == code or each["severity"] != "note"] == []
