@@ -62,7 +62,7 @@ def train(batch: int, side: int) -> None:
         start = time.perf_counter()
         optimizer.zero_grad()
         loss = nn.functional.cross_entropy(model(images), labels)
-        loss.backward()
+        loss.backward()  # type: ignore[no-untyped-call]
         optimizer.step()
         print(time.perf_counter() - start, loss.item(), flush=True)
 

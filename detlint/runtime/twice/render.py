@@ -37,7 +37,7 @@ def as_text(comparison: Comparison, explanation: Explanation, colour: bool) -> s
     if unread and (difference is None or difference.cause in ("behind-dispatcher", "unobserved")):
         lines.append(
             f"Values that no operator read did differ, first at {visible(address(unread.site))} ({unread.op}). "
-            "That is harmless if they are overwritten or dropped, as initial weights are by a checkpoint."
+            "That is harmless unless an extension or another thread read them."
         )
     return "".join(f"{line}\n" for line in lines)
 

@@ -64,7 +64,7 @@ def _judge_values(first: Record, moment: Moment) -> tuple[str, str, Site | None]
             allocated_at = allocated_at or known.allocated_at
         elif known.made_at is None:
             return "data", "unobserved", None
-        elif first.identities[index] != second.identities[index]:
+        elif first.identities[index] != second.identities[index] or not second.identities[index]:
             return "data", "selection", None
         else:
             return "data", "collective" if known.from_collective else "behind-dispatcher", known.made_at

@@ -17,12 +17,19 @@ import torch
 from .log import ANYTHING
 
 _COLUMNS = 1021
-# With this many rows a table is just under the size at which torch starts its thread pool. Starting it would make a
-# later fork of the program hang.
-_ROWS = 31
 _ROW_BYTES = 8 * _COLUMNS
-_HASH_DIRECTLY_BELOW = 6 * _ROW_BYTES
-_TABLES_AT_ONCE = 24
+_TABLE_BYTES = 509 * _ROW_BYTES
+_HASH_DIRECTLY_BELOW = 4 * _ROW_BYTES
+# This many rows are just under the size at which torch starts its thread pool.
+_ROWS_FOR_ONE_THREAD = 32
+
+_may_use_threads = False
+
+
+def allow_threads(allowed: bool) -> None:
+    """Off until the program trains: if the recorder started the pool, a process forked later could hang."""
+    global _may_use_threads
+    _may_use_threads = allowed
 
 
 def digest_bytes(data: Any) -> int:
@@ -31,7 +38,7 @@ def digest_bytes(data: Any) -> int:
 
 def storage_of(tensor: torch.Tensor) -> torch.UntypedStorage | None:
     """The memory behind an ordinary tensor; None for sparse, meta, fake and wrapper tensors, and for empty ones."""
-    if tensor.layout is not torch.strided or tensor.is_nested or tensor.is_meta or _is_wrapper(tensor):
+    if tensor.layout is not torch.strided or tensor.is_nested or dispatches_itself(type(tensor)):
         return None
     try:
         storage = tensor.untyped_storage()
@@ -74,30 +81,39 @@ def digest_storage(storage: torch.UntypedStorage, start: int, size: int) -> int:
     if start + size > storage.nbytes():
         # Sharding libraries shrink a storage under its tensor.
         return ANYTHING
-    on_cpu = storage.device.type == "cpu"
-    if on_cpu and size < _HASH_DIRECTLY_BELOW:
-        return digest_bytes(_memory(storage.data_ptr() + start, size))
-    data = torch.empty(0, dtype=torch.uint8, device=storage.device).set_(storage, start, (size,), (1,))
-    hasher = hashlib.sha1(usedforsecurity=False)
+    device = storage.device
+    on_cpu = device.type == "cpu"
     summed = size - size % _ROW_BYTES if size >= _HASH_DIRECTLY_BELOW else 0
-    stretch = _TABLES_AT_ONCE * _ROWS * _ROW_BYTES
-    for begin in range(0, summed, stretch):
-        piece = data[begin : min(begin + stretch, summed)]
-        rows = (piece.clone() if start % 8 else piece).view(torch.int64).view(-1, _COLUMNS)
-        tables = rows.split_with_sizes(_table_heights(len(rows))) if on_cpu else (rows,)
-        _feed(hasher, torch.cat([sums for table in tables for sums in (table.sum(0), table.sum(1))]))
-    _feed(hasher, data[summed:])
+    hasher = hashlib.sha1(usedforsecurity=False)
+    for begin in range(0, summed, _TABLE_BYTES):
+        table = _table(storage, device, start + begin, min(_TABLE_BYTES, summed - begin) // _ROW_BYTES)
+        if _may_use_threads or not on_cpu:
+            _feed(hasher, table.sum(1))
+            _feed(hasher, table.sum(0))
+        else:
+            bands = table.split(_ROWS_FOR_ONE_THREAD)  # type: ignore[no-untyped-call]
+            _feed(hasher, torch.cat([band.sum(1) for band in bands]))
+            _feed(hasher, torch.stack([band.sum(0) for band in bands]).sum(0))
+    if on_cpu:
+        hasher.update(_memory(storage.data_ptr() + start + summed, size - summed))
+    elif size > summed:
+        _feed(hasher, _bytes(storage, device, start + summed, size - summed))
     return _as_number(hasher)
 
 
-def _table_heights(rows: int) -> list[int]:
-    return [min(_ROWS, rows - first) for first in range(0, rows, _ROWS)]
+def _table(storage: torch.UntypedStorage, device: torch.device, start: int, rows: int) -> torch.Tensor:
+    if start % 8:
+        return _bytes(storage, device, start, rows * _ROW_BYTES).clone().view(torch.int64).view(rows, _COLUMNS)
+    return torch.empty(0, dtype=torch.int64, device=device).set_(storage, start // 8, (rows, _COLUMNS), (_COLUMNS, 1))
+
+
+def _bytes(storage: torch.UntypedStorage, device: torch.device, start: int, size: int) -> torch.Tensor:
+    return torch.empty(0, dtype=torch.uint8, device=device).set_(storage, start, (size,), (1,))
 
 
 def _feed(hasher: Any, flat: torch.Tensor) -> None:
-    if flat.numel():
-        flat = flat.cpu()
-        hasher.update(_memory(flat.data_ptr(), flat.numel() * flat.element_size()))
+    flat = flat.cpu()
+    hasher.update(_memory(flat.data_ptr(), flat.nbytes))
 
 
 # ctypes keeps a class for each array length, so there is just one, sliced as needed.
@@ -112,13 +128,13 @@ def _as_number(hasher: Any) -> int:
     return int.from_bytes(hasher.digest()[:8], "little", signed=True) or 1
 
 
-def _is_wrapper(tensor: torch.Tensor) -> bool:
-    return type(tensor).__torch_dispatch__ is not torch.Tensor.__torch_dispatch__
+def dispatches_itself(kind: type[torch.Tensor]) -> bool:
+    return kind.__torch_dispatch__ is not torch.Tensor.__torch_dispatch__
 
 
 def _parts(tensor: torch.Tensor) -> list[torch.Tensor]:
     """The ordinary tensors that hold the values of one with a special layout."""
-    if tensor.is_meta or _is_wrapper(tensor):
+    if tensor.is_meta or dispatches_itself(type(tensor)):
         return []
     if tensor.is_nested:
         return list(tensor.detach().unbind())

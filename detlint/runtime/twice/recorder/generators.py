@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ctypes
 import sys
 
 import torch
@@ -12,6 +13,8 @@ from .digests import digest_bytes, digest_storage
 UNUSED = 0
 # A Mersenne Twister seeded from an array has this first word until its first draw.
 _FRESH_WORD = 0x80000000
+# numpy's: 624 words and the position among them.
+_TwisterState = ctypes.c_uint32 * 625
 
 
 def python_state() -> int:
@@ -24,15 +27,15 @@ def python_state() -> int:
 
 
 def numpy_state() -> int:
-    get_state = getattr(sys.modules.get("numpy.random"), "get_state", None)
-    if get_state is None:
+    shared = getattr(sys.modules.get("numpy.random.mtrand"), "_rand", None)
+    bits = getattr(shared, "_bit_generator", None)
+    if bits is None:
         return UNUSED
-    state = get_state(legacy=False)["state"]
-    if "pos" not in state:
-        return digest_bytes(repr(state).encode())
-    if state["key"][0] == _FRESH_WORD and state["pos"] == 623:
-        return UNUSED
-    return hash((digest_bytes(state["key"]), int(state["pos"])))
+    if type(bits).__name__ != "MT19937":
+        return digest_bytes(repr(bits.state).encode())
+    # `get_state` copies word by word, and would take longer than the rest of the record.
+    words = _TwisterState.from_address(bits.ctypes.state_address)
+    return UNUSED if words[0] == _FRESH_WORD and words[624] == 623 else digest_bytes(words)
 
 
 def torch_state(generator: torch.Generator | None, device: torch.device) -> int:

@@ -14,11 +14,12 @@ from typing import Any
 import torch
 from torch.multiprocessing.reductions import reduce_tensor
 from torch.optim.optimizer import register_optimizer_step_post_hook
-from torch.utils._python_dispatch import TorchDispatchMode, _get_current_dispatch_mode_stack
+from torch.utils._python_dispatch import TorchDispatchMode, _disable_current_modes, _get_current_dispatch_mode_stack
 from torch.utils.data import dataloader
 from torch.utils.data._utils import fetch
 
 from .compare import BATCH_OPERATOR
+from .digests import dispatches_itself
 from .observer import Observer
 from .operators import OVERWRITE, Operator, describe
 from .protocol import TORCH_SEEN, Settings
@@ -47,13 +48,16 @@ class _Mode(TorchDispatchMode):
         return True
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        if any(kind is not torch.Tensor for kind in types) and isinstance(func, torch._ops.OpOverload):
+        kwargs = kwargs or {}
+        if torch._C._len_torch_dispatch_stack():
+            # Only torch's tracing modes lie under this one, and what they run is not the program.
+            return func(*args, **kwargs)
+        if any(map(dispatches_itself, types)) and isinstance(func, torch._ops.OpOverload):
             # A tensor subclass goes first, and the operators that it runs on plain tensors come back here.
             return NotImplemented
         operator = self._operators.get(func)
         if operator is None:
             operator = self._operators[func] = describe(func)
-        kwargs = kwargs or {}
         return self.observer.observe(operator, functools.partial(func, *args, **kwargs), args, kwargs)
 
     def is_active(self) -> bool:
@@ -77,6 +81,8 @@ def install(settings: Settings) -> None:
     # Rejection sampling runs a different number of operators each time, so it counts as one.
     truncated_normal = Operator("nn.init.trunc_normal_", {0: OVERWRITE}, may_draw=True)
     _treat_as_operator(mode, torch.nn.init, "_no_grad_trunc_normal_", truncated_normal)
+    if torch.__version__ < "2.13":
+        _replace(torch.Tensor, "as_subclass", _without_modes)
     # With a thread for each device, backward operators would have no fixed order.
     torch.autograd.set_multithreading_enabled(False)
     if "torch._dynamo" in sys.modules:
@@ -92,6 +98,16 @@ def _hide_from_dynamo() -> None:
     _replace(_Mode, "__torch_dispatch__", disable)
     for method in ("observe", "note_step"):
         _replace(Observer, method, disable)
+
+
+def _without_modes(original: Any) -> Any:
+    """In older releases `as_subclass`, and so every tensor subclass, raises under a dispatch mode."""
+
+    def plainly(*args: Any, **kwargs: Any) -> Any:
+        with _disable_current_modes():  # type: ignore[no-untyped-call]
+            return original(*args, **kwargs)
+
+    return plainly
 
 
 def _replace(owner: Any, name: str, wrap: Callable[[Any], Any]) -> None:

@@ -24,7 +24,7 @@ class Record(NamedTuple):
     # A digest of the arguments that are not tensors.
     scalars: int
     inputs: tuple[int, ...]
-    # Which tensor each input is, whatever it holds.
+    # Which tensor each input is, whatever it holds; 0 for one without a plain storage.
     identities: tuple[int, ...]
     outputs: tuple[int, ...]
     # The state of torch's generator before the operator, if the operator drew from it.

@@ -96,7 +96,7 @@ class View:
 
     @property
     def size(self) -> int:
-        return 0 if self.storage is None else self.tensor.numel() * self.tensor.element_size()
+        return 0 if self.storage is None else self.tensor.nbytes
 
     @property
     def whole(self) -> bool:
@@ -148,6 +148,8 @@ class View:
         """`allocated_at` is given if what was written is, or derives from, uninitialised memory."""
         history = self.history
         if history is None:
+            return
+        if not (tickets or allocated_at or history.unread or history.uninitialised):
             return
         whole = self.whole
         history.digest = digest if whole else None

@@ -163,6 +163,8 @@ class Observation:
         self, inputs: tuple[int, ...], identities: tuple[int, ...], outputs: tuple[int, ...], draw: int
     ) -> Record:
         scalars = self._arguments.scalars
+        if self._place.from_python:
+            self._stream.generator_states = (generators.python_state(), generators.numpy_state())
         return Record(
             self._operator.name,
             self._place.site,
@@ -172,8 +174,7 @@ class Observation:
             identities,
             outputs,
             draw,
-            generators.python_state(),
-            generators.numpy_state(),
+            *self._stream.generator_states,
         )
 
 

@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-import contextlib
 import multiprocessing
 import os
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 import torch
 
 from . import protocol
+from .digests import allow_threads
 from .memory import View
 from .observation import Observation
 from .operators import Arguments, Operator
@@ -20,6 +20,24 @@ from .sites import Locator, Place
 from .streams import FirstRun, SecondRun, Stream
 
 _STEP = Operator("Optimizer.step")
+
+
+class _Bookkeeping:
+    """Hides the recorder's own tensor work from the program's modes and subclasses, and its failures too."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self._guards = (torch._C.DisableTorchFunction(), torch._C._DisableTorchDispatch(), torch._C._DisableFuncTorch())
+
+    def __enter__(self) -> None:
+        for guard in self._guards:
+            guard.__enter__()
+
+    def __exit__(self, kind: Any, error: BaseException | None, trace: Any) -> None:
+        for guard in reversed(self._guards):
+            guard.__exit__(None, None, None)
+        if isinstance(error, Exception) and _raised_here(error):
+            protocol.give_up(self._settings, f"{type(error).__name__}: {error}")
 
 
 class Observer:
@@ -37,7 +55,7 @@ class Observer:
         """Returns `call()`. Operators that it runs in turn are part of it, and get no record."""
         if not operator.recorded or (self._busy and threading.get_ident() == self._thread):
             return call()
-        with self._bookkeeping():
+        with _Bookkeeping(self._settings):
             arguments = Arguments(operator, args, kwargs)
             place = self._place()
             if place is None:
@@ -49,7 +67,7 @@ class Observer:
         self._busy = True
         try:
             result = call()
-            with self._bookkeeping():
+            with _Bookkeeping(self._settings):
                 observation.finish(result)
         finally:
             self._busy = False
@@ -57,11 +75,11 @@ class Observer:
 
     def note_read(self, tensor: torch.Tensor) -> None:
         """For a tensor that leaves at a moment which timing decides: no record, but its values matter."""
-        with self._bookkeeping():
+        with _Bookkeeping(self._settings):
             self._mark_read([tensor])
 
     def note_batch_workers(self, pids: list[int]) -> None:
-        with self._bookkeeping():
+        with _Bookkeeping(self._settings):
             stream = self._current_stream()
             if isinstance(stream, SecondRun):
                 stream.batch_workers = pids
@@ -73,7 +91,7 @@ class Observer:
 
     def note_step(self) -> None:
         self.observe(_STEP, lambda: None, (), {})
-        with self._bookkeeping():
+        with _Bookkeeping(self._settings):
             stream = self._current_stream()
             if stream.worker:
                 return
@@ -89,7 +107,10 @@ class Observer:
         # Reading a tensor would break the capture of a CUDA graph.
         if torch.cuda.is_initialized() and torch.cuda.is_current_stream_capturing():  # type: ignore[no-untyped-call]
             return None
-        return self._locator.here()
+        place = self._locator.here()
+        if place is not None and place.site.backward and len(self._forks) == 1:
+            allow_threads(True)
+        return place
 
     def _current_stream(self) -> Stream:
         stream = self._stream
@@ -103,17 +124,6 @@ class Observer:
             self._stream = SecondRun(self._settings, self._forks, self._steps, self._locator.user_stack)
         return self._stream
 
-    @contextlib.contextmanager
-    def _bookkeeping(self) -> Iterator[None]:
-        """Hides the recorder's own tensor work from the program's modes and subclasses."""
-        try:
-            with torch._C.DisableTorchFunction(), torch._C._DisableTorchDispatch(), torch._C._DisableFuncTorch():
-                yield
-        except Exception as error:
-            if not _raised_here(error):
-                raise
-            protocol.give_up(self._settings, f"{type(error).__name__}: {error}")
-
     @staticmethod
     def _mark_read(tensors: list[torch.Tensor]) -> None:
         for tensor in tensors:
@@ -126,6 +136,7 @@ class Observer:
         self._forks = (*self._forks, 0)
         self._stream = None
         self._busy = False
+        allow_threads(False)
 
 
 _worker_info = torch.utils.data.get_worker_info

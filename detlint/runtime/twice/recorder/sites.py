@@ -14,7 +14,7 @@ from torch.utils.weak import WeakIdKeyDictionary
 from .protocol import Site
 
 # What a frame is.
-_USER, _LIBRARY, _INTERNAL, _MODULE_CALL, _BACKWARD_CALL, _PROCESS_START, _UNORDERED, _BOOKKEEPING = range(8)
+_USER, _LIBRARY, _INTERNAL, _MODULE_CALL, _BACKWARD_CALL, _PROCESS_START, _UNORDERED, _LOADER_SETUP, _SAMPLER = range(9)
 
 _TORCH = os.path.dirname(torch.__file__) + os.sep
 _RECORDER = os.path.dirname(os.path.abspath(__file__)) + os.sep
@@ -44,11 +44,14 @@ _SPECIAL_FRAMES = {
         )
     },
     # Every loader draws a seed for its workers, even if it has none. Where it matters, the workers' draws show it.
-    ("utils/data/dataloader.py", "__init__"): _BOOKKEEPING,
+    ("utils/data/dataloader.py", "__init__"): _LOADER_SETUP,
+    ("utils/data/sampler.py", "__iter__"): _SAMPLER,
+    ("utils/data/distributed.py", "__iter__"): _SAMPLER,
 }
 
 # How many of the latest autograd nodes keep their forward line.
 _NODES = 1 << 18
+_MOST_CODE_OBJECTS = 20_000
 _next_node_number = torch._C._autograd._get_sequence_nr
 
 
@@ -56,28 +59,36 @@ class Place(NamedTuple):
     site: Site
     # Inside a constructor or initialiser, whose results a checkpoint may yet replace.
     initialising: bool
+    # False for the autograd engine's own operators, before which the program cannot have drawn a number.
+    from_python: bool
 
 
 class Locator:
     def __init__(self) -> None:
-        self._frames: dict[tuple[str, str], tuple[int, bool, str]] = {}
+        # By id, since hashing a code object is slow. The entry keeps the object, and so its id, alive.
+        self._codes: dict[int, tuple[CodeType, int, bool, str]] = {}
         self._module_names: Any = WeakIdKeyDictionary()
         self._sites: dict[Site, Site] = {}
         self._forward_sites: list[Site | None] = [None] * _NODES
         self._next_node = _next_node_number()
         self._previous = Site()
+        # `runpy` gives relative file names, and the program may change its folder.
+        self._folder_at_start = os.getcwd()
 
     def here(self) -> Place | None:
         """None where operators are not to be compared."""
         node = torch._C._current_autograd_node()
         forward = user = library = inner = outer = None
-        initialising = False
+        initialising = in_sampler = False
         frame: FrameType | None = sys._getframe(1)
-        innermost = True
+        codes = self._codes
         while frame is not None:
-            role, initialises, path = self._describe(frame.f_code)
-            initialising = initialising or initialises
-            if role == _USER:
+            _, role, initialises, path = codes.get(id(frame.f_code)) or self._describe(frame.f_code)
+            if initialises:
+                initialising = True
+            if role == _INTERNAL:
+                pass
+            elif role == _USER:
                 user = user or (path, frame.f_lineno)
             elif role == _LIBRARY:
                 library = library or (path, frame.f_lineno)
@@ -86,12 +97,13 @@ class Locator:
             elif role == _BACKWARD_CALL:
                 if node is not None and user is None and forward is None:
                     forward = self._forward_site(node._sequence_nr())
-            elif role == _UNORDERED or (role == _BOOKKEEPING and innermost):
+            elif role == _UNORDERED or (role == _LOADER_SETUP and not (user or library or in_sampler)):
                 return None
+            elif role == _SAMPLER:
+                in_sampler = True
             elif role == _PROCESS_START:
                 # A forked process still has its parent's frames above this one.
                 break
-            innermost = innermost and not path.endswith(("sampler.py", "distributed.py")) and user is None
             frame = frame.f_back
         if forward is not None:
             site = forward._replace(backward=True)
@@ -101,13 +113,13 @@ class Locator:
             site = Site(file, line, module, node is not None)
         site = self._sites.setdefault(site, site)
         self._note_new_nodes(site)
-        return Place(site, initialising and node is None)
+        return Place(site, initialising and node is None, forward is None)
 
     def user_stack(self) -> tuple[tuple[str, int], ...]:
         stack = []
         frame: FrameType | None = sys._getframe(1)
         while frame is not None:
-            role, _, path = self._describe(frame.f_code)
+            _, role, _, path = self._describe(frame.f_code)
             if role == _USER:
                 stack.append((path, frame.f_lineno))
             frame = frame.f_back
@@ -127,14 +139,13 @@ class Locator:
             return self._previous
         return self._forward_sites[number % _NODES] if 0 < self._next_node - number <= _NODES else None
 
-    def _describe(self, code: CodeType) -> tuple[int, bool, str]:
-        key = (code.co_filename, code.co_name)
-        known = self._frames.get(key)
-        if known is None:
-            file, function = key
-            path = file if file.startswith("<") else os.path.abspath(file)
-            initialises = "init" in function or function == "reset_parameters" or path.endswith("/nn/init.py")
-            known = self._frames[key] = (_role(path, function), initialises, path)
+    def _describe(self, code: CodeType) -> tuple[CodeType, int, bool, str]:
+        if len(self._codes) > _MOST_CODE_OBJECTS:
+            self._codes.clear()
+        file, function = code.co_filename, code.co_name
+        path = file if file.startswith("<") else os.path.normpath(os.path.join(self._folder_at_start, file))
+        initialises = "init" in function or function == "reset_parameters" or path.endswith("/nn/init.py")
+        known = self._codes[id(code)] = (code, _role(path, function), initialises, path)
         return known
 
     def _module_name(self, inner: FrameType, outer: FrameType) -> str:

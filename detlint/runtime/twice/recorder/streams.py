@@ -27,6 +27,8 @@ class Stream:
         self.worker = torch.utils.data.get_worker_info()
         self.operators = self.tensors = self.size = 0
         self.steps = steps
+        # Of Python's generator and of numpy's.
+        self.generator_states = (0, 0)
         self._settings = settings
         # A spawned process imports the main script before it learns what it is for.
         importing = getattr(self.process, "_inheriting", False)
