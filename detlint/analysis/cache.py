@@ -1,0 +1,85 @@
+"""Plain JSON, by key. Whatever goes wrong with it costs time and nothing else."""
+
+from __future__ import annotations
+
+import contextlib
+import hashlib
+import json
+import os
+import re
+import sys
+from collections.abc import Collection
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from detlint.catalogue.files import FOLDER, PACKAGE
+
+_ENTRY = re.compile(r"[0-9a-f]{32}(?:\.\d+)?")
+_SPARE_ENTRIES = 64
+
+
+def digest(*parts: bytes | str) -> str:
+    hashed = hashlib.sha256()
+    for part in parts:
+        data = part.encode("utf-8", "surrogatepass") if isinstance(part, str) else part
+        hashed.update(len(data).to_bytes(8, "big"))
+        hashed.update(data)
+    return hashed.hexdigest()[:32]
+
+
+@cache
+def tool_digest() -> str:
+    """Of detlint's own code and catalogue, so that no other version's entries are read, and of the Python that parses."""
+    folders = ("analysis", "catalogue", "checks", "facts", "kernels", "program", "program/models", "sources", "")
+    files = [path for folder in folders for path in sorted((PACKAGE / folder).glob("*.py"))]
+    return digest(sys.version, *(path.read_bytes() for path in (*files, *sorted(FOLDER.glob("*.toml")))))
+
+
+class Cache:
+    def __init__(self, folder: Path | None) -> None:
+        # A link could have come with a cloned repository, and lead anywhere.
+        self.folder = None if folder is None or folder.is_symlink() else folder
+        self._has_written = False
+
+    def read(self, key: str) -> Any:
+        if self.folder is None:
+            return None
+        path = os.path.join(self.folder, key)
+        try:
+            if not os.path.isfile(path):
+                return None
+            with open(path, "rb") as file:
+                checksum, payload = file.read(32), file.read()
+            return json.loads(payload) if checksum == digest(key, payload).encode() else None
+        except (OSError, ValueError, RecursionError):
+            return None
+
+    def write(self, key: str, data: Any) -> None:
+        if self.folder is None:
+            return
+        payload = json.dumps(data, separators=(",", ":")).encode()
+        with contextlib.suppress(OSError):
+            if not self._has_written:
+                self._has_written = True
+                self.folder.mkdir(exist_ok=True)
+                with contextlib.suppress(FileExistsError), open(self.folder / ".gitignore", "x") as ignore:
+                    ignore.write("*\n")
+            temporary = os.path.join(self.folder, f"{key}.{os.getpid()}")
+            with open(temporary, "xb") as file:
+                file.write(digest(key, payload).encode() + payload)
+            os.replace(temporary, os.path.join(self.folder, key))
+
+    def prune(self, live: Collection[str]) -> None:
+        """Keeps the entries of today's files, and the newest others up to the same number."""
+        if self.folder is None:
+            return
+        with contextlib.suppress(OSError):
+            others = [
+                entry for entry in os.scandir(self.folder) if entry.name not in live and _ENTRY.fullmatch(entry.name)
+            ]
+            spare = len(live) + _SPARE_ENTRIES
+            if len(others) > spare:
+                others.sort(key=lambda entry: entry.stat(follow_symlinks=False).st_mtime)
+                for entry in others[: len(others) - spare // 2]:
+                    os.unlink(entry.path)

@@ -1,0 +1,80 @@
+"""Which statements are worth parsing although no program reaches them."""
+
+from __future__ import annotations
+
+import re
+from functools import cache
+
+from detlint.catalogue.apis import rows
+from detlint.catalogue.signatures import spellings
+
+_ROLES = {
+    *("unseedable", "generator", "secret", "pipeline", "study", "strict", "debug-mode", "removed", "cudnn-flags"),
+    *("extension", "kernel-source", "atomic", "listing", "completion", "dropout-function"),
+}
+# Operators that matter only in a program: under strict mode, or for shapes that a library does not show.
+_PROGRAM_HAZARDS = {"spatial-loss"}
+_SETTINGS = {"cudnn", "benchmark", "imap_unordered", "in_order", "worker_init_fn"}
+_PADDING = r"reflect|replicate"
+_SEED = r"\b(?:time|now|getpid|hash|id|uuid1|perf_counter|time_ns)\(|seed\((?:None)?\)"
+# Common words, with what the statement must also hold.
+_CONDITIONS = {
+    "load": r"sources|cpp_extension|\.cu\b|extra_cuda",
+    "choice": r"secrets",
+    "Compose": r"\b(?:A|alb|albu|albumentations)\.|Rand\w+d\(|\bp=",
+    "flags": r"cudnn",
+    "pad": _PADDING + r"|mode",
+    "padding_mode": _PADDING,
+    "dropout": r"(?<!self\.)\bdropout\((?![^\n]*training)",
+    "Parameter": r"empty|Tensor\(",
+    "non_blocking": r"cpu",
+    "environ": r"PYTHONHASHSEED|CUBLAS",
+    "putenv": r"PYTHONHASHSEED",
+    "Trainer": r"deterministic",
+    "backends": r"backends[\w.]*\s*=[^=]",
+    "backend": r"torch\.backend\.",
+    "seed": _SEED + r"|\.seed\s*=[^=]",
+    "manual_seed": _SEED + r"|\.manual_seed\s*=[^=]",
+    "manual_seed_all": r"_all\s*=[^=]",
+    "set_seed": _SEED,
+    "seed_everything": _SEED,
+    "MultiheadAttention": r"",
+    "need_weights": r"need_weights=False",
+    **dict.fromkeys(("add", "sub", "inc", "dec"), r"atomic\."),
+}
+_SET = re.compile(r"\b(?:frozen)?set\(|\{[^{}:]+(?:,|\bfor\b)[^{}:]*\}|\.keys\(\)\s*[-&|^]|[-&|^]\s*[\w.]+\.keys\(\)")
+_ITERATES = re.compile(r"\b(?:for|list|tuple|enumerate|zip|join|pop|iter|extend|array|map)\b|\*")
+_LAYER_LIST = re.compile(
+    r"self\.\w+(?:\s*\+?=\s*[\[{]|\.append\(|\[[^\]\n]*\]\s*=)[^\n]*\b[A-Z]\w+\("
+    r"|self\.(\w+)\s*=\s*\[\](?s:.*)self\.\1\.append\((?!dict|\{)"
+    r"|\s(\w+)\s*=\s*\[(?s:.*)self\.\w+\s*=\s*\2\n"
+)
+
+
+class Triggers:
+    def __init__(self) -> None:
+        names = [name for name, api in rows() if api.role in _ROLES]
+        for name, spelt in spellings().items():
+            is_convolution = any(operator.code == "DET202" for operator, _, _ in spelt)
+            if not is_convolution and not all(operator.hazard in _PROGRAM_HAZARDS for operator, _, _ in spelt):
+                names.append(name.removesuffix(".from_pretrained"))
+        # Every name whose alias is of interest.
+        self.names = {name.rpartition(".")[2] for name in names} - {"add", "sub"} | _SETTINGS
+        self._plain = self.names - _CONDITIONS.keys()
+        self._conditions = {word: re.compile(pattern) for word, pattern in _CONDITIONS.items()}
+
+    def fire(self, words: set[str], code: str, raw: str) -> bool:
+        if not self._plain.isdisjoint(words):
+            return True
+        if any(self._conditions[word].search(raw) for word in words & self._conditions.keys()):
+            return True
+        if ("{" in code or "set" in words or "frozenset" in words or "keys" in words) and _SET.search(code):
+            return bool(_ITERATES.search(code)) or "__init__" in words
+        if "__global__" in raw or "atomicAdd" in raw:
+            return True
+        return "__init__" in words and "nn" in words and _LAYER_LIST.search(code + "\n") is not None
+
+
+@cache
+def triggers() -> Triggers:
+    return Triggers()

@@ -1,0 +1,182 @@
+"""One run, with the questions that several rules ask of it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Literal
+
+from detlint.catalogue.releases import Release
+from detlint.catalogue.rules import rules
+from detlint.checks.observation import Observation, Trace
+from detlint.facts.file_facts import units
+from detlint.facts.outline import Item
+from detlint.findings import Severity
+from detlint.program.classes import is_module_class
+from detlint.program.codebase import Codebase
+from detlint.program.events import CERTAIN, CHOICE, Event, Run
+from detlint.program.values import FALSE, Instance, Site, truth
+
+Strictness = Literal["off", "strict", "warn", "maybe"]
+_LONGEST_QUOTE = 60
+_LONGEST_TRACE = 24
+
+
+@dataclass(eq=False)
+class Evidence:
+    run: Run
+    codebase: Codebase
+    torch: Release
+
+    def text(self, site: Site) -> str:
+        return self.codebase.facts[site.path].excerpt(list(site[1:]))
+
+    def quote(self, site: Site) -> str:
+        """The user's own expression, shortened to its callee if it is long."""
+        text = self.text(site)
+        if len(text) > _LONGEST_QUOTE:
+            head = text[: _opening(text)] if text.endswith(")") else text[: _LONGEST_QUOTE - 3] + "..."
+            head = head if len(head) <= _LONGEST_QUOTE else "..." + head[head.rfind(".", 0, -1) + 1 :][-_LONGEST_QUOTE:]
+            text = head + ("(...)" if text.endswith(")") else "")
+        return f"`{text}`"
+
+    def statement_text(self, event: Event) -> str:
+        line = event.statement[0]
+        return self.text(Site(event.site.path, line, 1, max(line, event.site.end_line), 1000))
+
+    def unit_at(self, site: Site) -> tuple[Item | None, Item | None]:
+        """The class, and the function or statement, that hold a place."""
+        items = self.codebase.facts[site.path].outline.items
+        near = [item for item in items if item.first <= site.line <= item.last]
+        return next(
+            ((owner, item) for owner, item in units(near) if item.first <= site.line <= item.last), (None, None)
+        )
+
+    def trace(self, event: Event, label: str = "") -> Trace:
+        hops = event.hops()[0 if self.run.is_program else 1 :]
+        steps = [(hop.path, hop.span[0], hop.label) for hop in hops]
+        if len(steps) > _LONGEST_TRACE:
+            steps = steps[: _LONGEST_TRACE // 2] + steps[-_LONGEST_TRACE // 2 :]
+        return (*steps, (event.site.path, event.site.line, label or self.quote(event.site))) if steps or label else ()
+
+    def entry_site(self, event: Event) -> Site:
+        """The statement of the entry script that leads to an event."""
+        frames = [(hop.path, hop.statement, hop.span, hop.receiver) for hop in event.hops()]
+        frames.append((event.site.path, event.statement, list(event.site[1:]), None))
+        chosen = frames[0]
+        for outer, frame in zip(frames, frames[1:], strict=False):
+            is_model = type(outer[3]) is Instance and (is_module_class(outer[3].of) or event.mode.loader is not None)
+            if is_model:
+                break
+            if frame[0] == self.run.path:
+                chosen = frame
+        _, statement, span, _ = chosen
+        end = max(span[2:], statement[:2]) if span[:2] >= statement[:2] else statement[:2]
+        return Site(self.run.path, statement[0], statement[1], *end)
+
+    def observe(
+        self,
+        code: str,
+        event: Event,
+        message: str,
+        help: str,
+        severity: Severity | None = None,
+        site: Site | None = None,
+        **more: Any,
+    ) -> Observation:
+        """What a plain run does not do is a note."""
+        severity = severity or rules()[code].severity
+        if event.mode.level >= more.pop("note_from", CHOICE) and severity != "note":
+            option = next((branch.option for branch in event.branches() if branch.is_other and branch.option), None)
+            severity = "note"
+            message += (
+                f" (only when `{option.name}` is changed from its default)" if option else " (not in a plain run)"
+            )
+        more.setdefault("trace", self.trace(event))
+        return Observation(code, site or event.site, severity, message, help, **more)
+
+    def described(self, event: Event) -> dict[str, Any]:
+        """For a fix: the statements under way at an event, from the entry script inwards."""
+        chain = [{"path": hop.path, "statement": hop.statement, "imports": hop.code is None} for hop in event.hops()]
+        chain.append({"path": event.site.path, "statement": event.statement, "imports": False})
+        return {"chain": chain, "index": event.index, "process": event.mode.process.number}
+
+    def described_seeds(self) -> list[dict[str, Any]]:
+        return [
+            {**self.described(seed), "generator": seed.name, "site": list(seed.site), "by_default": seed.by_default}
+            for seed in self.run.of("seed")[:32]
+        ]
+
+    def current(self, kind: str) -> list[Event]:
+        return [event for event in self.run.of(kind) if not event.details.get("superseded")]
+
+    @cached_property
+    def _settings(self) -> dict[str, list[Event]]:
+        by_name: dict[str, list[Event]] = {}
+        for event in self.run.of("setting"):
+            by_name.setdefault(event.name, []).append(event)
+        return by_name
+
+    def settings(self, name: str, seen_from: Event | None = None) -> list[Event]:
+        """Those that a plain run makes, in order; from an event, those that hold in its process."""
+        events = self._settings.get(name, []) if self.run.is_program else []
+        if seen_from is None:
+            return [event for event in events if event.by_default]
+        level = max(seen_from.mode.level, CHOICE - 1)
+        return [e for e in events if e.mode.level <= level and reaches(e, seen_from) and not e.excludes(seen_from)]
+
+    def strictness(self, event: Event | None = None, at_the_end: bool = True) -> Strictness:
+        events = self.settings("strict", event)
+        if event is not None and not at_the_end:
+            events = [setting for setting in events if setting.index < event.index] or events
+        if not events:
+            return "off"
+        last = events[-1]
+        state = truth(last.value)
+        own = {branch.fork for branch in event.branches()} if event else set()
+        is_sure = last.mode.level == CERTAIN or all(
+            branch.fork in own or truth(branch.test) is not None for branch in last.branches()
+        )
+        if state is None or not is_sure:
+            return "maybe" if any(truth(setting.value) is not False for setting in events) else "off"
+        if not state:
+            return "off"
+        only_warns = truth(last.details.get("warn_only", FALSE))
+        return "maybe" if only_warns is None else "warn" if only_warns else "strict"
+
+    @cached_property
+    def trains(self) -> bool:
+        return any(event.by_default for event in self.run.of("train"))
+
+    @cached_property
+    def gpu_sign(self) -> Event | None:
+        """The surest sign that the program uses a GPU."""
+        signs = list(self.run.of("gpu"))
+        devices = {event.name: event for event in reversed(self.run.of("device"))}
+        tuning = [event for event in self._settings.get("benchmark", []) if truth(event.value)]
+        if "unknown" in devices and "asked" in devices:
+            signs.append(max(devices.values(), key=lambda event: event.mode.level))
+        return min([*signs, *tuning], key=lambda event: (event.mode.level, event.index), default=None)
+
+
+def reaches(earlier: Event, later: Event, generator: str | None = None) -> bool:
+    """Whether a seed or setting made in one process holds in the process of another event."""
+    process = later.mode.process
+    while process.number != earlier.mode.process.number:
+        if process.parent is None:
+            return False
+        if process.is_spawned and not earlier.mode.importing:
+            return False
+        if not process.is_spawned and generator is not None and generator not in process.inherits:
+            return False
+        process = process.parent
+    return later.mode.in_worker or not earlier.mode.in_worker
+
+
+def _opening(text: str) -> int:
+    depth = 0
+    for index in range(len(text) - 1, -1, -1):
+        depth += {")": 1, "(": -1}.get(text[index], 0)
+        if depth == 0:
+            return index
+    return text.find("(")

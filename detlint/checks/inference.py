@@ -1,0 +1,108 @@
+"""DET601 and DET602: predictions from active dropout, or from weights that were never loaded."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from detlint.checks.draws import Draws
+from detlint.checks.evidence import Evidence
+from detlint.checks.observation import Observation
+from detlint.program.classes import is_module_class
+from detlint.program.events import Event
+from detlint.program.values import Instance, Map, Seq, Site, Thing, Value, choices, contents, reachable, truth
+
+
+def check(evidence: Evidence) -> Iterator[Observation]:
+    for event in evidence.current("dropout-function"):
+        receiver = event.details["receiver"]
+        is_guarded = any("train" in evidence.text(branch.site) for branch in event.branches())
+        if (
+            is_guarded
+            or truth(event.value) is False
+            or not (type(receiver) is Instance and is_module_class(receiver.of))
+        ):
+            yield Observation("DET601", event.site, None)
+        else:
+            message = f"{evidence.quote(event.site)} defaults to `training=True`, so `eval()` does not switch it off"
+            yield evidence.observe("DET601", event, message, "Pass `training=self.training`.")
+    for draw in _active_dropout(evidence)[:1]:
+        site = _model_call(evidence, draw)
+        message = (
+            f"{evidence.quote(site)} predicts with dropout still on, because `eval()` is never called on the model"
+        )
+        trace = evidence.trace(draw, "dropout is active")
+        yield evidence.observe("DET601", draw, message, "Call `.eval()` on the model first.", site=site, trace=trace)
+    for event in _unapplied_checkpoints(evidence):
+        message = f"{evidence.quote(event.site)} is read but never applied, so the model predicts with its random initial weights"
+        yield evidence.observe("DET602", event, message, "Pass it to `model.load_state_dict(...)`.")
+    for event in evidence.run.of("plain-container"):
+        if _hidden_layers(event):
+            kind = "dict" if type(event.value) is Map else "list"
+            message = f"`self.{event.name}` keeps layers in a plain {kind}, so they are not trained, saved or loaded, and are drawn anew in each run"
+            yield evidence.observe("DET602", event, message, f"Wrap it in `nn.Module{kind.title()}`.")
+
+
+def explained_draws(evidence: Evidence, draws: Draws) -> set[Event]:
+    """Draws that are a symptom of one of these bugs. A seed would only make the wrong output repeat."""
+    explained = set(_active_dropout(evidence))
+    if evidence.run.of("train"):
+        return explained
+    explained |= {draw for draw in draws.unseeded if draw.details.get("ignores_eval")}
+    if _unapplied_checkpoints(evidence):
+        built = (
+            d
+            for d in draws.unseeded
+            if d.details["purpose"] == "weights" or any(h.code and h.code.name == "__init__" for h in d.hops())
+        )
+        explained |= {draw for draw in built if draw.name == "torch"}
+    return explained
+
+
+def _active_dropout(evidence: Evidence) -> list[Event]:
+    run = evidence.run
+    switches = run.of("train-mode")
+    is_lost = any(not all(isinstance(choice, Instance | Thing) for choice in choices(e.value)) for e in switches)
+    if not run.is_program or run.of("train") or is_lost or any(event.name == "train" for event in switches):
+        return []
+    return [
+        draw
+        for draw in run.of("draw")
+        if draw.details["purpose"] == "dropout"
+        and draw.details["training"] is None
+        and not draw.details.get("ignores_eval")
+        and draw.mode.loader is None
+        and (draw.mode.no_grad or any(load.index < draw.index for load in run.of("load")))
+        and truth(draw.details["rate"])
+    ]
+
+
+def _model_call(evidence: Evidence, draw: Event) -> Site:
+    calls = (hop for hop in draw.hops() if type(hop.receiver) is Instance and is_module_class(hop.receiver.of))
+    return next((hop.site for hop in calls), draw.site)
+
+
+def _unapplied_checkpoints(evidence: Evidence) -> list[Event]:
+    run = evidence.run
+    if not run.is_program or run.of("train") or run.of("load") or not run.of("forward"):
+        return []
+    if not any(draw.details["purpose"] == "weights" and draw.by_default for draw in run.of("draw")):
+        return []
+    checkpoints = run.of("checkpoint")
+    return [] if any(event.details["mark"].used for event in checkpoints) else checkpoints[:1]
+
+
+def _hidden_layers(event: Event) -> bool:
+    owner: Instance = event.details["owner"]
+    if owner.attributes.get(event.name) is not event.value:
+        return False
+    others = [value for value in owner.attributes.values() if not isinstance(value, Seq | Map)]
+    registered = {id(part) for value in (*others, *([owner.base] if owner.base else [])) for part in reachable(value)}
+    layers = [layer for item in contents(event.value) for layer in choices(item) if id(layer) not in registered]
+    # A layer that was passed in belongs to another module.
+    return any(
+        _has_weights(layer) and layer.born >= owner.born for layer in layers if isinstance(layer, Instance | Thing)
+    )
+
+
+def _has_weights(layer: Value) -> bool:
+    return any(type(part) is Thing and "weights" in part.state for part in reachable(layer))

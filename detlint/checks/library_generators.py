@@ -1,0 +1,76 @@
+"""DET110: generators of other libraries, which the global seeds do not reach."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+
+from detlint.checks.draws import is_seeded
+from detlint.checks.evidence import Evidence
+from detlint.checks.observation import Observation
+from detlint.program.events import Event
+from detlint.program.values import Thing
+
+_TEXTS = {
+    "gym": ("starts the environment from its own unseeded generator", "Call `env.reset(seed=seed)` the first time."),
+    "gym-space": (
+        "draws from the space's own generator, which `reset(seed=...)` does not seed",
+        "Call `.seed(seed)` on the space first.",
+    ),
+    "agent": ("has no seed, so its environment and action space are not seeded", "Pass `seed=`."),
+    "optuna": (
+        "uses a sampler with its own unseeded generator",
+        "Pass `sampler=optuna.samplers.TPESampler(seed=seed)`.",
+    ),
+    "albumentations": ("has generators of its own, which ignore the global seeds", ""),
+    "monai": ("gives its random transforms a generator of their own, which ignores the global seeds", ""),
+}
+
+
+def check(evidence: Evidence) -> Iterator[Observation]:
+    run = evidence.run
+    for event in run.of("library-generator"):
+        subject = event.value
+        is_later = event.name not in ("gym", "gym-space") and type(subject) is Thing and subject.state.get("seeded")
+        if is_later or _is_covered(evidence, event):
+            yield Observation("DET110", event.site, None)
+            continue
+        effect, remedy = _TEXTS[event.name]
+        is_doubtful = event.name == "monai" and not run.is_program
+        message = f"{evidence.quote(event.site)} {effect}"
+        yield evidence.observe(
+            "DET110", event, message, remedy or event.details["remedy"], "note" if is_doubtful else None
+        )
+    if not run.is_program:
+        return
+    for draw in run.of("draw"):
+        if draw.name == "numba" and not is_seeded(evidence, draw):
+            message = f"{evidence.quote(draw.site)} is compiled by numba, whose generator a seed from plain Python does not reach"
+            yield evidence.observe("DET110", draw, message, "Call `np.random.seed(seed)` inside a compiled function.")
+    yield from _augmenters(evidence)
+
+
+def _is_covered(evidence: Evidence, event: Event) -> bool:
+    seeds = [seed for seed in evidence.run.of("seed") if seed.name == event.name and seed.index < event.index]
+    if any(seed.by_default or not event.by_default for seed in seeds):
+        return True
+    if evidence.run.is_program:
+        return False
+    # In a library the caller may seed it, and a helper of the file may.
+    text = "\n".join(evidence.codebase.facts[event.site.path].lines)
+    return (
+        event.name in ("gym", "gym-space")
+        or re.search(r"\.set_random_(?:seed|state)\(|set_determinism\(", text) is not None
+    )
+
+
+def _augmenters(evidence: Evidence) -> Iterator[Observation]:
+    events = [event for event in evidence.run.of("augmenter") if not getattr(event.value, "state", {}).get("seeded")]
+    if not events:
+        return
+    first = events[0]
+    seeds = [seed for seed in evidence.run.of("seed") if seed.by_default]
+    if not any(seed.name == "imgaug" or (seed.name == "numpy" and seed.index < first.index) for seed in seeds):
+        outermost = min((e for e in events if e.statement is first.statement), key=lambda event: event.site)
+        message = f"{evidence.quote(outermost.site)} uses imgaug's own generator, which is not seeded"
+        yield evidence.observe("DET110", outermost, message, "Call `imgaug.seed(seed)`.")

@@ -1,0 +1,112 @@
+"""One finding for each place, from what all the runs observed there.
+
+What a program shows outweighs what a function shows alone, and among programs the worst case counts.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from detlint.catalogue.rules import rules
+from detlint.checks.extensions import Declaration
+from detlint.checks.observation import Observation
+from detlint.facts.file_facts import units
+from detlint.findings import SEVERITIES, Finding, Step
+from detlint.program.codebase import Codebase
+from detlint.program.values import Site
+
+# Evidence that these are harmless is the absence of a use, which a program that lost track of a value shows too.
+_NEED_A_USE = ("DET501", "DET502", "DET504", "DET505", "DET105", "DET402", "DET602")
+_UNSAFE_REPAIRS = ("system-random", "private-generator", "sort", "sort-set")
+
+
+class Outcome(NamedTuple):
+    """All that is kept of a run. Plain data."""
+
+    path: str
+    is_program: bool
+    observations: list[Observation]
+    declarations: list[Declaration]
+    reached: set[tuple[str, int]]
+    files: set[str]
+    trains: bool = False
+    strict: bool = False
+    cudnn_deterministic: bool = False
+    cudnn_benchmark: bool = False
+
+
+def merge(codebase: Codebase, outcomes: Iterable[Outcome]) -> Iterator[Finding]:
+    by_file: dict[str, list[Outcome]] = {}
+    seen: dict[tuple[str, Site], list[tuple[Outcome, Observation]]] = {}
+    for outcome in outcomes:
+        for path in outcome.files if outcome.is_program else ():
+            by_file.setdefault(path, []).append(outcome)
+        for observation in outcome.observations:
+            seen.setdefault((observation.code, observation.site), []).append((outcome, observation))
+    for (code, site), rows in seen.items():
+        if code not in rules():
+            continue
+        programs = [row for row in rows if row[0].is_program]
+        # A call that matched no operator row in a program clears every operator rule there.
+        programs += [row for row in seen.get(("DET3", site), ()) if row[0].is_program and code.startswith("DET3")]
+        importers = by_file.get(site.path, [])
+        alone = [observation for outcome, observation in rows if not outcome.is_program and observation.severity]
+        loud = [row for row in programs if row[1].severity]
+        if loud:
+            worst = _worst(observation for _, observation in loud)
+            yield _finding(worst, tuple(sorted({outcome.path for outcome, _ in loud})))
+        elif alone and (not programs or _is_trained_unseen(codebase, site, programs, importers)):
+            if found := _without_a_program(codebase, _worst(alone), importers, bool(programs)):
+                yield _finding(found, ())
+
+
+def _worst(observations: Iterable[Observation]) -> Observation:
+    return max(observations, key=lambda observation: SEVERITIES.index(observation.severity or "note"))
+
+
+def _unit(codebase: Codebase, site: Site) -> tuple[bool, tuple[str, int]]:
+    """Whether a place lies in a class, and its function or statement."""
+    items = [item for item in codebase.facts[site.path].outline.items if item.first <= site.line <= item.last]
+    holders = ((owner, item) for owner, item in units(items) if item.first <= site.line <= item.last)
+    return next(((owner is not None, (site.path, item.first)) for owner, item in holders), (False, (site.path, 0)))
+
+
+def _is_trained_unseen(
+    codebase: Codebase, site: Site, programs: list[tuple[Outcome, Observation]], importers: list[Outcome]
+) -> bool:
+    """Only predicting programs reach a model that a training program imports, through a registry perhaps."""
+    is_in_class, unit = _unit(codebase, site)
+    is_only_inference = all(observation.is_inference for _, observation in programs)
+    return is_in_class and is_only_inference and any(each.trains and unit not in each.reached for each in importers)
+
+
+def _without_a_program(
+    codebase: Codebase, observation: Observation, importers: list[Outcome], is_reached: bool
+) -> Observation | None:
+    if observation.cured_by_strict and importers and all(outcome.strict for outcome in importers):
+        return None
+    _, unit = _unit(codebase, observation.site)
+    is_passed_by = not is_reached and any(unit in outcome.reached for outcome in importers)
+    if is_passed_by and observation.code not in _NEED_A_USE and observation.severity != "note":
+        return observation._replace(
+            severity="note", message=observation.message + " (no entry point takes this branch)"
+        )
+    return observation
+
+
+def _finding(observation: Observation, entry_points: tuple[str, ...]) -> Finding:
+    repair = observation.repair if observation.severity != "note" or observation.code == "DET108" else None
+    return Finding(
+        observation.code,
+        rules()[observation.code].name,
+        observation.severity or "note",
+        *observation.site,
+        observation.message,
+        observation.help,
+        fixable=repair is not None and repair["kind"] not in _UNSAFE_REPAIRS,
+        entry_points=entry_points,
+        trace=tuple(Step(*step) for step in observation.trace),
+        cured_by_strict=observation.cured_by_strict,
+        repair=repair,
+    )

@@ -1,0 +1,156 @@
+"""DET301-311: the rows of the operator table, by torch release and strict mode."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from detlint.catalogue.apis import name_pattern
+from detlint.catalogue.releases import release_name
+from detlint.checks.evidence import Evidence
+from detlint.checks.hazards import TESTS, Arguments
+from detlint.checks.observation import Observation
+from detlint.findings import Severity
+from detlint.program.classes import is_module_class
+from detlint.program.events import OPT_IN, Event
+from detlint.program.models.operators import Match
+from detlint.program.values import UNKNOWN, Instance, Tensor, Value, kind_of, truth
+
+
+def check(evidence: Evidence) -> Iterator[Observation]:
+    for event in evidence.current("operator"):
+        matches = [match for match in event.details["matches"] if match.operator.code != "DET202"]
+        for match in matches:
+            for use in _uses(evidence, event):
+                yield _judge(evidence, event, use, match)
+        if not matches and event.details["deciding"]:
+            yield Observation("DET3", event.site, None)
+
+
+def _uses(evidence: Evidence, event: Event) -> list[Event]:
+    """The calls of a layer; for a function, or a layer that is not seen to be called, the event itself."""
+    uses: list[Event] = event.details["uses"] or []
+    in_a_model = event.stack is not None and type(event.stack.receiver) is Instance
+    # A library's layer may be called by methods that were not examined.
+    return [event] if not uses or (in_a_model and not evidence.run.is_program) else uses
+
+
+def _judge(evidence: Evidence, event: Event, use: Event, match: Match) -> Observation:
+    row = match.operator
+    code = row.code or ""
+    arguments = _arguments(event, use, match)
+    verdict = TESTS[row.hazard](arguments)
+    if (
+        verdict.kind == "exempt"
+        or _is_on_cpu(arguments, use)
+        or (row.hazard == "attention" and _uses_math(evidence, use))
+    ):
+        return Observation(code, event.site, None)
+    if row.phase == "backward" and _has_no_gradient(evidence, event, use, row.code, arguments):
+        return Observation(code, event.site, None, is_inference=True)
+    quoted = evidence.quote(event.site)
+    strictness = evidence.strictness(use, at_the_end=use is event and event.details["uses"] is not None)
+    under_strict = row.strict_at(evidence.torch)
+    worst = max((event, use), key=lambda each: each.mode.level)
+    if strictness == "strict" and under_strict == "raises" and match.is_certain and not verdict.may_not_raise:
+        when = "its backward pass raises" if row.phase == "backward" else "it raises"
+        message = f"{quoted} has no deterministic version in torch {release_name(evidence.torch)}, so in strict mode {when} on CUDA"
+        return evidence.observe(code, worst, message, row.remedy, "error", event.site, note_from=OPT_IN)
+    is_cured = under_strict in ("deterministic", "runs")
+    is_strict = strictness == "strict" or (strictness == "warn" and row.hazard != "attention")
+    varies = verdict.kind != "stable" and row.varies_in(evidence.torch)
+    if (
+        (is_cured and is_strict)
+        or not (varies or row.mention)
+        or (not match.is_certain and code != "DET303" and not _is_likely(event))
+    ):
+        return Observation(code, event.site, None)
+    severity: Severity = row.severity
+    message = f"{quoted} {verdict.effect or row.effect}" + ("" if verdict.effect else " on CUDA")
+    if not match.is_certain:
+        severity, message = "note", f"{message}, if {_deciding(match)}"
+    elif verdict.kind == "perhaps" or (strictness == "maybe" and is_cured) or _handles_data(evidence, use, row.phase):
+        severity = "note"
+    if severity == "note" and row.severity == "warning" and _handles_data(evidence, use, row.phase):
+        return Observation(code, event.site, None)
+    trace = evidence.trace(event)
+    cured = is_cured and varies
+    return evidence.observe(
+        code, worst, message, row.remedy, severity, event.site, note_from=OPT_IN, trace=trace, cured_by_strict=cured
+    )
+
+
+def _is_likely(event: Event) -> bool:
+    """An unknown mode is worth a note where the call is there for its mode: resizing and pooling, not padding."""
+    return "pad" not in event.name.lower() and "Conv" not in event.name
+
+
+def _deciding(match: Match) -> str:
+    name, allowed = next(iter(match.operator.when.items()))
+    return f"`{name}` is {' or '.join(map(repr, allowed))}"
+
+
+def _arguments(event: Event, use: Event, match: Match) -> Arguments:
+    arguments = dict(match.arguments)
+    if use is not event:
+        call = use.details["call"]
+        arguments.update(zip(("input", "target"), call.positional, strict=False))
+    if event.name.endswith((".index_select", ".take")):
+        arguments["picks rows"] = UNKNOWN
+    return arguments
+
+
+def _operands(arguments: Arguments) -> list[Value]:
+    return [arguments[name] for name in ("input", "src") if name in arguments]
+
+
+def _is_on_cpu(arguments: Arguments, use: Event) -> bool:
+    return use.mode.loader is not None or any(
+        type(value) is Tensor and value.device == "cpu" for value in _operands(arguments)
+    )
+
+
+def _uses_math(evidence: Evidence, use: Event) -> bool:
+    switches = (evidence.settings(name, use) for name in ("enable_flash_sdp", "enable_mem_efficient_sdp"))
+    return use.mode.math_attention or all(events and truth(events[-1].value) is False for events in switches)
+
+
+def _has_no_gradient(evidence: Evidence, event: Event, use: Event, code: str | None, arguments: Arguments) -> bool:
+    is_built_only = use is event and event.details["uses"] is not None
+    run = evidence.run
+    if (
+        run.is_program
+        and not run.of("train")
+        and (run.of("load") or any(e.name == "eval" for e in run.of("train-mode")))
+    ):
+        return True
+    if is_built_only:
+        return code == "DET303" and event.name.endswith("from_pretrained") and truth(arguments["freeze"]) is True
+    if use.mode.no_grad:
+        return True
+    # These have weights or further inputs of their own.
+    if code in ("DET310", "DET311") or (code == "DET303" and "weight" not in arguments):
+        return False
+    source = arguments.get("weight" if code == "DET303" else "input", UNKNOWN)
+    if "grid" in arguments and evidence.strictness(use) == "strict":
+        return False
+    return (type(source) is Tensor and (source.grad is False or bool(source.integer))) or kind_of(source) == "array"
+
+
+def _handles_data(evidence: Evidence, use: Event, phase: str) -> bool:
+    """In a library, the names around a call may show that it works on input data or on results."""
+    if evidence.run.is_program or phase != "backward":
+        return False
+    hops = use.hops()
+    if any(
+        hop.code and hop.code.name == "forward" and type(hop.receiver) is Instance and is_module_class(hop.receiver.of)
+        for hop in hops
+    ):
+        return False
+    names = [
+        name
+        for hop in hops
+        for name in (hop.label.rpartition(" ")[2].split(".") + [hop.code.facts.path if hop.code else ""])
+    ]
+    if hops and type(hops[0].receiver) is Instance and is_module_class(hops[0].receiver.of):
+        names = [hop.code.name for hop in hops if hop.code]
+    return any(name_pattern("data_handling").search(name) for name in names)

@@ -1,0 +1,58 @@
+"""DET402 for Triton, numba and CuPy's Python kernels. CuPy's CUDA strings are scanned with the extensions."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+
+from detlint.checks.evidence import Evidence
+from detlint.checks.observation import Observation
+from detlint.program.events import OPT_IN, Event
+from detlint.program.values import Function, Tensor, Thing, kind_of, text_of
+
+FLOAT = "adds floats in the order in which threads arrive, so the sum is rounded differently in each run"
+SLOT = "returns a value that depends on the order in which threads arrive, and that value is used"
+REMEDY = "Write partial results to separate cells and reduce them in a fixed order, or accumulate in integers."
+
+
+def check(evidence: Evidence) -> Iterator[Observation]:
+    for event in evidence.run.of("atomic"):
+        is_integer = _is_integer(evidence, event)
+        if is_integer and (not event.details["is_used"] or _is_ticket(evidence, event)):
+            yield Observation("DET402", event.site, None)
+        else:
+            message = f"{evidence.quote(event.site)} {SLOT if is_integer else FLOAT}"
+            yield evidence.observe("DET402", event, message, REMEDY, note_from=OPT_IN)
+
+
+def _is_integer(evidence: Evidence, event: Event) -> bool:
+    declared = _declared_type(event)
+    if declared is not None:
+        return "int" in declared or "bool" in declared
+    value = event.value
+    if kind_of(value) in ("int", "bool") or (type(value) is Tensor and value.integer):
+        return True
+    return event.name.endswith((".inc", ".dec"))
+
+
+def _declared_type(event: Event) -> str | None:
+    """The array's type in a numba signature."""
+    function, node = event.details["function"], event.details["node"]
+    decorator = function.traits.get("kernel") if type(function) is Function else None
+    signature = text_of(decorator.parts[0]) if type(decorator) is Thing and decorator.parts else None
+    if signature is None or not node[2] or node[2][0][0] != "name":
+        return None
+    types = re.sub(r"\[[^\]]*\]", "", signature.partition("(")[2] or signature).split(",")
+    names = [parameter[0] for parameter in function.code.node[3]]
+    return dict(zip(names, types, strict=False)).get(node[2][0][1])
+
+
+def _is_ticket(evidence: Evidence, event: Event) -> bool:
+    """Only compared for equality, to find the last block to finish."""
+    statement = evidence.statement_text(event)
+    stored = re.match(r"(\w+)\s*=[^=]", statement)
+    _, unit = evidence.unit_at(event.site)
+    if stored is None or unit is None:
+        return re.match(r"(?:if|while)\b.*[=!]=", statement) is not None
+    after = "\n".join(evidence.codebase.facts[event.site.path].lines[event.site.end_line : unit.last])
+    return all(re.match(r"\s*[=!]=", after[found.end() :]) for found in re.finditer(rf"\b{stored[1]}\b", after))

@@ -1,0 +1,158 @@
+"""DET101-104 and DET108: global generators that are seeded late, by choice, or never."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+from detlint.catalogue.apis import name_pattern
+from detlint.checks import inference
+from detlint.checks.draws import Draws, generator_of
+from detlint.checks.evidence import Evidence, reaches
+from detlint.checks.observation import Observation
+from detlint.findings import Severity
+from detlint.program.events import Branch, Event
+from detlint.program.values import Const, option_of, truth
+
+_CODES = {"torch": "DET101", "numpy": "DET102", "random": "DET103"}
+_NAMES = {"torch": "torch's global generator", "numpy": "numpy's global generator", "random": "Python's `random`"}
+_CALLS = {"torch": "torch.manual_seed(seed)", "numpy": "np.random.seed(seed)", "random": "random.seed(seed)"}
+
+
+def check(evidence: Evidence) -> Iterator[Observation]:
+    if not evidence.run.is_program:
+        return
+    draws = Draws(evidence)
+    explained = inference.explained_draws(evidence, draws)
+    late: list[tuple[str, Event, Event]] = []
+    skipped: dict[Branch, list[Event]] = {}
+    for generator, code in _CODES.items():
+        own = [draw for draw in draws.unseeded if generator_of(draw) == generator]
+        candidates = [draw for draw in own if draw not in explained]
+        first = min(candidates, key=lambda draw: (_is_doubtful(evidence, draws, draw), draw.index), default=None)
+        if first is None:
+            continue
+        seeds = [s for s in evidence.run.of("seed") if s.name == generator and reaches(s, first, generator)]
+        seeds = [seed for seed in seeds if not seed.mode.compiled and not seed.mode.in_worker]
+        guard = next((guard for seed in seeds if (guard := _skipping_guard(evidence, seed))), None)
+        later = next((s for s in seeds if s.index > first.index and s.by_default and not s.excludes(first)), None)
+        if guard is not None and first.by_default:
+            skipped.setdefault(guard, []).append(first)
+        elif later is not None:
+            late.append((generator, first, later))
+        else:
+            yield _never_seeded(evidence, draws, code, generator, first, own, fixable=not explained)
+    if late:
+        yield _late(evidence, draws, late)
+    for guard, firsts in skipped.items():
+        yield _skipped(evidence, guard, firsts[0])
+    yield from _skipped_for_zero(evidence, skipped)
+
+
+def _is_doubtful(evidence: Evidence, draws: Draws, draw: Event) -> bool:
+    """Not in a plain run, or weights for which an option names a checkpoint."""
+    return not draw.by_default or (not evidence.trains and draws.replaced_by(draw, by_default=False) is not None)
+
+
+def _severity(evidence: Evidence, draws: Draws, draw: Event) -> Severity:
+    # The main guard of a module that others import, and that trains nothing, is a demonstration.
+    is_demonstration = evidence.run.path in evidence.codebase.importers and not evidence.trains
+    is_demonstration = is_demonstration and not draw.mode.importing and not evidence.run.of("load")
+    is_demonstration = is_demonstration and "parse_args" not in evidence.codebase.facts[evidence.run.path].outline.calls
+    return "note" if draw.by_default and (is_demonstration or _is_doubtful(evidence, draws, draw)) else "warning"
+
+
+def _source(evidence: Evidence, draw: Event) -> str:
+    where = "" if draw.site.path == evidence.run.path else f" in {draw.site.path.rpartition('/')[2]}"
+    if draw.details["api"].startswith("DataLoader"):
+        return "a shuffled DataLoader"
+    return evidence.quote(draw.site) + where
+
+
+def _never_seeded(
+    evidence: Evidence, draws: Draws, code: str, generator: str, first: Event, own: list[Event], fixable: bool
+) -> Observation:
+    message = f"{_source(evidence, first)} draws from {_NAMES[generator]}, which is never seeded"
+    if first.name != generator:
+        message = f"{_source(evidence, first)} runs in DataLoader workers, which are seeded from {_NAMES[generator]}"
+        message += ", and that is never seeded"
+    where = "before the first draw"
+    if first.mode.process.parent is not None:
+        message, where = message + " in the child process", "at the start of the function that the process runs"
+    return evidence.observe(
+        code,
+        first,
+        message,
+        f"Call `{_CALLS[generator]}` {where}.",
+        _severity(evidence, draws, first),
+        evidence.entry_site(first),
+        trace=evidence.trace(first, f"draws from {_NAMES[generator]}"),
+        repair=_seed_repair(evidence, {generator: own}) if fixable else None,
+    )
+
+
+def _late(evidence: Evidence, draws: Draws, late: list[tuple[str, Event, Event]]) -> Observation:
+    generator, first, seed = min(late, key=lambda row: (_is_doubtful(evidence, draws, row[1]), row[1].index))
+    unseeded = {name: [draw for draw in draws.unseeded if generator_of(draw) == name] for name, _, _ in late}
+    return evidence.observe(
+        "DET104",
+        first,
+        f"{_source(evidence, first)} draws from {_NAMES[generator]} before {evidence.quote(seed.site)} seeds it",
+        f"Seed {' and '.join(name for name, _, _ in late)} before this statement.",
+        _severity(evidence, draws, first),
+        evidence.entry_site(first),
+        trace=(*evidence.trace(first, f"draws from {_NAMES[generator]}"), (seed.site.path, seed.site.line, "seeds it")),
+        repair=_seed_repair(evidence, unseeded),
+    )
+
+
+def _seed_repair(evidence: Evidence, unseeded: dict[str, list[Event]]) -> dict[str, Any]:
+    def firsts(draws: list[Event]) -> list[dict[str, Any]]:
+        """The first draw of each process, and of each arm of an outermost condition."""
+        places = {(d.mode.process.number, d.mode.branch and d.branches()[-1][1:3]): d for d in reversed(draws)}
+        return [evidence.described(draw) for draw in sorted(places.values(), key=lambda draw: draw.index)[:8]]
+
+    draws = {name: firsts(own) for name, own in unseeded.items()}
+    return {"kind": "seed", "draws": draws, "seeds": evidence.described_seeds()}
+
+
+def _skipping_guard(evidence: Evidence, seed: Event) -> Branch | None:
+    """The condition on an option about seeding that keeps a plain run from this seed."""
+    others = [branch for branch in seed.branches() if branch.is_other]
+    if seed.by_default or len(others) != 1 or (option := others[0].option) is None or not option.is_switch:
+        return None
+    about = name_pattern("repeatability").search
+    return others[0] if about(option.name) or option_of(seed.value) == option else None
+
+
+def _guard_repair(guard: Branch) -> dict[str, Any]:
+    option = guard.option
+    return {"kind": "guard", "guard": list(guard.site), "default": option and option.site and list(option.site)}
+
+
+def _skipped(evidence: Evidence, guard: Branch, first: Event) -> Observation:
+    option = guard.option
+    assert option is not None
+    trace = evidence.trace(first, "draws unseeded")
+    if option.site is not None:
+        trace = ((option.site.path, option.site.line, f"the default of `{option.name}`"), *trace)
+    return Observation(
+        "DET108",
+        guard.site,
+        "warning",
+        f"{evidence.quote(guard.site)} skips seeding when `{option.name}` has its default, so a plain run is unseeded",
+        "Give the seed a default, and test it with `is not None` so that 0 counts.",
+        trace,
+        repair=_guard_repair(guard),
+    )
+
+
+def _skipped_for_zero(evidence: Evidence, reported: dict[Branch, list[Event]]) -> Iterator[Observation]:
+    for seed in evidence.run.of("seed"):
+        for guard in seed.branches()[:2]:
+            is_seed = guard.test is seed.value and type(guard.test) is Const and type(guard.test.value) is int
+            if is_seed and guard.option and truth(guard.test) and guard not in reported and seed.by_default:
+                message = f"{evidence.quote(guard.site)} skips seeding for seed 0"
+                yield Observation(
+                    "DET108", guard.site, "note", message, "Test `is not None`.", repair=_guard_repair(guard)
+                )

@@ -1,0 +1,178 @@
+"""DET109, DET201 and DET203-205: switches that are wrong, weakened or without effect."""
+
+from __future__ import annotations
+
+import difflib
+from collections.abc import Iterator
+
+from detlint.catalogue.apis import api_of, name_pattern
+from detlint.catalogue.files import table
+from detlint.checks.evidence import Evidence, reaches
+from detlint.checks.observation import Observation
+from detlint.program.events import Event
+from detlint.program.values import (
+    FALSE,
+    FROM_CALLER,
+    Const,
+    External,
+    Function,
+    Partial,
+    choices,
+    option_of,
+    text_of,
+    truth,
+)
+
+_CUDNN = "torch.backends.cudnn."
+_CUBLAS_VALUES = (":4096:8", ":16:8")
+_LAST_NEEDING_CUBLAS = (2, 9)
+
+
+def check(evidence: Evidence) -> Iterator[Observation]:
+    for event in evidence.current("setting"):
+        if event.name == "benchmark":
+            yield _benchmark(evidence, event)
+        elif event.name in ("strict", "deterministic"):
+            yield _weakened(evidence, event)
+        elif event.name == "PYTHONHASHSEED":
+            yield _hash_seed(evidence, event)
+    for event in evidence.run.of("store"):
+        yield from _ineffective(evidence, event)
+    for event in evidence.run.of("removed"):
+        message = f"`{event.name}` no longer exists in torch 2, so this call raises"
+        is_guarded = any(
+            "hasattr" in evidence.text(b.site) or "version" in evidence.text(b.site) for b in event.branches()
+        )
+        if not is_guarded:
+            yield evidence.observe("DET204", event, message, "Call `torch.use_deterministic_algorithms(True)`.")
+    yield from _cublas(evidence)
+
+
+def _is_undone(evidence: Evidence, event: Event, by: bool) -> bool:
+    """Whether the program sets the switch the other way before it matters."""
+    later = [e for e in evidence.settings(event.name) if e.index > event.index and reaches(event, e)]
+    later = [e for e in later if not e.excludes(event) and not e.details.get("is_scoped")]
+    if not later or truth(later[-1].value) is not by:
+        return False
+    work = (e for kind in ("train", "forward") for e in evidence.run.of(kind))
+    return not any(event.index < e.index < later[-1].index for e in work)
+
+
+def _is_offered(evidence: Evidence, event: Event) -> bool:
+    """Under a condition about repeatability whose value the code does not show."""
+    about = name_pattern("repeatability").search
+    return any(truth(branch.test) is None and about(evidence.text(branch.site)) for branch in event.branches())
+
+
+def _benchmark(evidence: Evidence, event: Event) -> Observation:
+    state, option = truth(event.value), option_of(event.value)
+    if (state is False and option is None) or _is_undone(evidence, event, by=False):
+        return Observation("DET201", event.site, None)
+    if state is None and _restores(evidence, event):
+        return Observation("DET201", event.site, None)
+    quoted, remedy = evidence.quote(event.site), "Set it to False. That can cost speed when input shapes are fixed."
+    effect = "cuDNN pick algorithms by timing them, so runs can pick different ones"
+    if state is False and option is not None:
+        if (
+            not event.by_default
+            or (event.details["api"].endswith("Trainer")
+            and "benchmark" not in evidence.text(event.site))
+        ):
+            return Observation("DET201", event.site, None)
+        return evidence.observe(
+            "DET201", event, f"{quoted} lets {effect}, when `{option.name}` is changed from its default", remedy, "note"
+        )
+    if state is None or _is_offered(evidence, event):
+        return evidence.observe("DET201", event, f"{quoted} may let {effect}", remedy, "note")
+    is_literal = type(event.value) is Const and option is None
+    repair = {"kind": "benchmark", "is_literal": is_literal, "default": option and option.site and list(option.site)}
+    return evidence.observe("DET201", event, f"{quoted} lets {effect}", remedy, repair=repair)
+
+
+def _restores(evidence: Evidence, event: Event) -> bool:
+    return any(getattr(choice, "name", "").startswith("torch.") for choice in choices(event.value))
+
+
+def _weakened(evidence: Evidence, event: Event) -> Observation:
+    state, quoted = truth(event.value), evidence.quote(event.site)
+    if state and truth(event.details.get("warn_only", FALSE)):
+        message = (
+            f"{quoted} only warns about operators without a deterministic version, and fused attention stays as it is"
+        )
+        return evidence.observe("DET203", event, message, "Remove `warn_only=True` once nothing warns.", "note")
+    is_chosen = option_of(event.value) is not None and (FROM_CALLER in event.value.marks or not event.by_default)
+    if state is not False or is_chosen or _is_undone(evidence, event, by=True):
+        return Observation("DET203", event.site, None)
+    was_on = any(
+        e.index < event.index and truth(e.value) and not e.excludes(event) for e in evidence.settings(event.name)
+    )
+    if event.name == "deterministic" and evidence.strictness(event) in ("strict", "warn"):
+        return Observation("DET203", event.site, None)
+    _, unit = evidence.unit_at(event.site)
+    restores = unit is not None and not evidence.run.is_program and _turns_on_again(evidence, event, unit.last)
+    is_mild = restores or _is_offered(evidence, event) or (option_of(event.value) is not None and not was_on)
+    what = "strict mode" if event.name == "strict" else "deterministic cuDNN"
+    message = f"{quoted} switches {what} off" + (" again" if was_on else "")
+    return evidence.observe("DET203", event, message, "Remove it, or set it to True.", "note" if is_mild else None)
+
+
+def _turns_on_again(evidence: Evidence, event: Event, last_line: int) -> bool:
+    others = (e for e in evidence.run.of("setting") if e.name == event.name and e.site.path == event.site.path)
+    return any(
+        e.site != event.site and e.site.line <= last_line and e.stack is event.stack and truth(e.value) is not False
+        for e in others
+    )
+
+
+def _hash_seed(evidence: Evidence, event: Event) -> Observation:
+    calls = evidence.codebase.facts[event.site.path].outline.calls
+    restarts = any(e.index > event.index for e in evidence.run.of("restart")) or any(
+        name.startswith("execv") for name in calls
+    )
+    if restarts:
+        return Observation("DET109", event.site, None)
+    message = "`PYTHONHASHSEED` is read when Python starts, so setting it here affects only child processes"
+    return evidence.observe("DET109", event, message, "Set it in the shell, or sort sets before using their order.")
+
+
+def _ineffective(evidence: Evidence, event: Event) -> Iterator[Observation]:
+    name, quoted = event.name, evidence.quote(event.site)
+    api = api_of(name)
+    if (api and api.role in ("seed", "strict", "debug-mode", "removed")) or name == "torch.initial_seed":
+        if not any(isinstance(choice, Function | Partial | External) for choice in choices(event.value)):
+            message = f"{quoted} replaces the function instead of calling it, and so has no effect"
+            yield evidence.observe("DET204", event, message, f"Call `{name}(...)`.", repair={"kind": "call-instead"})
+        return
+    known = table("libraries")["settings"]
+    last = name.rpartition(".")[2]
+    if name.startswith(_CUDNN) and name[len(_CUDNN) :].partition(".")[0] in table("libraries")["names"]["cudnn"]:
+        return
+    if not name.startswith(("torch.backend", "torch.cudnn.", "torch.cuda.")) and name.count(".") != 1:
+        return
+    close = difflib.get_close_matches(last.lower(), [key.rpartition(".")[2] for key in known], 1, 0.75)
+    if close and name.startswith("torch.") and (close[0] != "enabled" or ".cudnn." in name):
+        meant = _CUDNN + close[0]
+        effect = (
+            "raises, since torch has no such module"
+            if name.startswith(("torch.backend.", "torch.cudnn."))
+            else "sets an attribute that torch never reads"
+        )
+        repair = {"kind": "misspelt", "meant": meant, "written": name}
+        yield evidence.observe("DET204", event, f"{quoted} {effect}", f"Write `{meant}`.", repair=repair)
+
+
+def _cublas(evidence: Evidence) -> Iterator[Observation]:
+    if evidence.torch > _LAST_NEEDING_CUBLAS or evidence.strictness() != "strict" or evidence.gpu_sign is None:
+        return
+    values = [text_of(event.value) for event in evidence.settings("CUBLAS_WORKSPACE_CONFIG")]
+    if values and values[-1] in (*_CUBLAS_VALUES, None):
+        return
+    strict = evidence.settings("strict")[-1]
+    state = f"is `{values[-1]}`, which torch refuses" if values else "is not set in the program"
+    yield evidence.observe(
+        "DET205",
+        strict if evidence.gpu_sign.by_default else evidence.gpu_sign,
+        f"strict mode is on and `CUBLAS_WORKSPACE_CONFIG` {state}; up to torch 2.9, matrix products on CUDA then raise",
+        'Set `os.environ["CUBLAS_WORKSPACE_CONFIG"] = ":4096:8"` before the first one, or export it in the shell.',
+        site=evidence.entry_site(strict),
+    )

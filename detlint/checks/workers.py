@@ -1,0 +1,35 @@
+"""DET503: DataLoader workers that share one random stream."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from detlint.checks.evidence import Evidence
+from detlint.checks.observation import Observation
+from detlint.program.events import Event
+from detlint.program.values import Const, Thing, is_none, truth
+
+_REMEDY = "Seed it in `worker_init_fn` from `torch.initial_seed()`, which differs for each worker and epoch."
+
+
+def check(evidence: Evidence) -> Iterator[Observation]:
+    seeds = [seed for seed in evidence.run.of("seed") if seed.mode.in_worker and _starts_a_worker(seed)]
+    for seed in seeds:
+        if type(seed.value) is Const and not is_none(seed.value) and seed.name != "cuda" and _has_workers(seed):
+            message = f"{evidence.quote(seed.site)} gives every worker the same seed in every epoch, so they repeat each other's draws"
+            yield evidence.observe("DET503", seed, message, _REMEDY)
+    for draw in evidence.run.of("worker-draw"):
+        generator = draw.value
+        created = generator.events[0] if type(generator) is Thing and generator.events else None
+        if created is not None and not created.mode.in_worker and _has_workers(draw):
+            message = f"{evidence.quote(created.site)} is copied into every DataLoader worker, so they repeat each other's draws"
+            yield evidence.observe("DET503", draw, message, _REMEDY, site=created.site)
+
+
+def _starts_a_worker(seed: Event) -> bool:
+    return not any(hop.code and hop.code.name in ("__getitem__", "__iter__", "__call__") for hop in seed.hops())
+
+
+def _has_workers(event: Event) -> bool:
+    loader = event.mode.loader
+    return type(loader) is Thing and truth(loader.arguments.get("num_workers", Const(0))) is not False

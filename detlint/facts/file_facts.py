@@ -1,0 +1,157 @@
+"""Everything that is known of one Python file, and how it is read."""
+
+from __future__ import annotations
+
+import json
+import re
+import symtable
+import warnings
+from collections.abc import Callable, Iterator
+from functools import cached_property
+from typing import Any
+
+from detlint.errors import SourceError
+from detlint.facts.logical_lines import check_limits, logical_lines
+from detlint.facts.nodes import Node, Span
+from detlint.facts.outline import Item, Outline, outline, outline_from_data
+
+_NOTHING = Outline([], [], {}, [], False, False, False)
+
+
+class FileFacts:
+    """The outline, and the statements lowered so far. All of it follows from the file's text alone."""
+
+    def __init__(self, path: str, read: Callable[[], str], data: dict[str, Any]) -> None:
+        self.path = path
+        self._read = read
+        self.error = SourceError(*data["error"]) if "error" in data else None
+        self.outline = outline_from_data(data["outline"]) if self.error is None else _NOTHING
+        # As JSON text, which is far smaller than the lists, and is decoded only if it is used.
+        self.encoded: dict[str, str] = data.get("units", {})
+        self._decoded: dict[str, list[Node]] = {}
+        self._fresh: dict[str, str] = {}
+        self.has_grown = False
+
+    @cached_property
+    def lines(self) -> list[str]:
+        try:
+            return self._read().split("\n")
+        except SourceError:
+            return []
+
+    @cached_property
+    def binders(self) -> dict[str, list[Item]]:
+        """For each name, the top-level statements other than plain imports that may bind it."""
+        binders: dict[str, list[Item]] = {}
+        for item in self.outline.items:
+            for name in item.names:
+                binders.setdefault(name, []).append(item)
+        return binders
+
+    def statements(self, item: Item, header_only: bool = False) -> list[Node]:
+        key = _key(item, header_only)
+        if key not in self._decoded:
+            if key not in self.encoded:
+                self.encoded[key] = self._fresh[key] = _lower_item(self.lines, item, header_only)
+            self._decoded[key] = json.loads(self.encoded[key])
+        return self._decoded[key]
+
+    def take_fresh(self) -> dict[str, str]:
+        """The statements lowered since the last call, which may have been in a worker process."""
+        fresh, self._fresh = self._fresh, {}
+        return fresh
+
+    def adopt(self, statements: dict[str, str]) -> None:
+        self.encoded.update(statements)
+        self.has_grown = True
+
+    def release(self) -> None:
+        """Frees what can be had again."""
+        self._decoded.clear()
+        self.__dict__.pop("lines", None)
+
+    def text_of(self, item: Item) -> str:
+        return "\n".join(self.lines[item.first - 1 : item.last])
+
+    def excerpt(self, span: Span) -> str:
+        lines = self.lines[span[0] - 1 : span[2]]
+        if not lines:
+            return ""
+        lines[-1] = lines[-1][: span[3] - 1]
+        lines[0] = lines[0][span[1] - 1 :]
+        return re.sub(r"(?<=[(\[]) | (?=[)\]])", "", " ".join(" ".join(lines).split()))
+
+    def to_data(self) -> dict[str, Any]:
+        if self.error is not None:
+            return {"error": [self.error.cause, self.error.line, self.error.column]}
+        return {"outline": self.outline, "units": self.encoded}
+
+
+def units(items: list[Item]) -> Iterator[tuple[Item | None, Item]]:
+    """Each statement that is lowered as a whole, with the class that it belongs to."""
+    for item in items:
+        if item.kind == "class":
+            yield from ((item, member) for member in item.members)
+        else:
+            yield None, item
+
+
+def extract(text: str, everything: bool) -> dict[str, Any]:
+    """The data for `FileFacts`, with the statements lowered that the analysis is sure to ask for."""
+    lines = logical_lines(text)
+    check_limits(lines)
+    _check_syntax(text)
+    index = outline(text, lines)
+    physical = text.split("\n")
+    everything = everything or index.has_main_guard
+    lowered = {}
+    for owner, item in units(index.items):
+        wanted = [(item, False)] if item.kind != "import" and (item.hot or everything) else []
+        if wanted and owner is not None:
+            wanted += [(owner, True), *((m, False) for m in owner.members if m.names == ["__init__"])]
+        for unit, header_only in wanted:
+            if _key(unit, header_only) not in lowered:
+                lowered[_key(unit, header_only)] = _lower_item(physical, unit, header_only)
+    return {"outline": json.loads(json.dumps(index)), "units": lowered}
+
+
+def _key(item: Item, header_only: bool) -> str:
+    return f"{item.first}h" if header_only and item.header else str(item.first)
+
+
+def _lower_item(lines: list[str], item: Item, header_only: bool) -> str:
+    from detlint.facts.lower_statements import lower
+
+    if header_only and item.header:
+        margin = re.split(r"[^ \t\f]", lines[item.first - 1], maxsplit=1)[0]
+        text = "\n".join([*lines[item.first - 1 : item.header], margin + " pass"])
+    else:
+        text = "\n".join(lines[item.first - 1 : item.last])
+    try:
+        return json.dumps(lower(text, item.first), separators=(",", ":"))
+    except (SourceError, RecursionError):
+        return json.dumps([["unparsed", [item.first, 1, item.first, 2]]])
+
+
+def _check_syntax(text: str) -> None:
+    """Python's own parser is the quick judge. libcst has the last word, since it knows newer syntax."""
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            symtable.symtable(text, "<source>", "exec")
+        return
+    except SyntaxError as error:
+        failure = SourceError(f"invalid syntax: {error.msg}".removesuffix(": invalid syntax"))
+        failure.line, failure.column = max(error.lineno or 1, 1), max(error.offset or 1, 1)
+        if error.msg.startswith("Missing parentheses in call to"):
+            failure.cause = "this is Python 2: " + error.msg.partition(".")[0].lower()
+    except (ValueError, RecursionError, MemoryError) as error:
+        raise SourceError(f"Python cannot parse it: {error or 'too deeply nested'}") from None
+    from detlint.facts.lower_statements import lower
+
+    try:
+        if text[:1] in (" ", "\t"):
+            text = "\n" + text
+        lower(text)
+    except (SourceError, RecursionError):
+        raise failure from None

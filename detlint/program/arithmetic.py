@@ -1,0 +1,187 @@
+"""Operators over abstract values. Known values are folded, within bounds on their size."""
+
+from __future__ import annotations
+
+import operator
+import posixpath
+import re
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from detlint.facts.nodes import Span
+from detlint.program.machine import Machine
+from detlint.program.models import tensors
+from detlint.program.values import (
+    ORDER,
+    STRING,
+    Class,
+    Const,
+    Either,
+    External,
+    Function,
+    Instance,
+    Map,
+    Partial,
+    Seq,
+    Tensor,
+    Thing,
+    Unknown,
+    Value,
+    choices,
+    deep_marks,
+    join,
+    kind_of,
+    marks_of,
+    merge_marks,
+    only,
+    option_of,
+    pattern_of,
+    truth,
+    without,
+)
+
+LONGEST_TEXT = 200_000
+_LARGEST_NUMBER = 2**128
+_BINARY: dict[str, Callable[[Any, Any], Any]] = {
+    "Add": operator.add,
+    "Subtract": operator.sub,
+    "Multiply": operator.mul,
+    "Divide": operator.truediv,
+    "FloorDivide": operator.floordiv,
+    "Modulo": operator.mod,
+    "Power": lambda a, b: a**b if abs(b) <= 128 else None,
+    "LeftShift": lambda a, b: a << b if b <= 128 else None,
+    "RightShift": operator.rshift,
+    "BitAnd": operator.and_,
+    "BitOr": operator.or_,
+    "BitXor": operator.xor,
+}
+_COMPARISONS: dict[str, Callable[[Any, Any], Any]] = {
+    "Equal": operator.eq,
+    "Is": lambda a, b: type(a) is type(b) and a == b,
+    "LessThan": operator.lt,
+    "LessThanEqual": operator.le,
+    "GreaterThan": operator.gt,
+    "GreaterThanEqual": operator.ge,
+    "In": lambda a, b: a in b,
+}
+_NEGATIONS = {"NotEqual": "Equal", "IsNot": "Is", "NotIn": "In"}
+_NEVER_NONE = (Seq, Map, Instance, Function, Class, Partial, Tensor)
+_SET_OPERATORS = ("Subtract", "BitAnd", "BitOr", "BitXor")
+_PLACEHOLDER = re.compile(r"%(?:\(\w+\))?[-#0-9.]*[a-z]")
+
+
+def derived(value: Any, sources: Sequence[Value], is_path: bool = False) -> Const:
+    """A constant computed from others, which keeps what was known of them."""
+    option = next((found for source in sources if (found := option_of(source))), None)
+    return Const(value, marks_of(sources), option, is_path)
+
+
+def concatenate(parts: Sequence[Value]) -> Value:
+    text = "".join(map(pattern_of, parts))[:LONGEST_TEXT]
+    if all(type(part) is Const for part in parts):
+        return derived(text, parts)
+    return Unknown(without(marks_of(parts), *ORDER, "length"), "str", text)
+
+
+def binary(m: Machine, name: str, left: Value, right: Value, span: Span) -> Value:
+    if type(left) is Tensor or type(right) is Tensor:
+        return tensors.combine(name, left, right)
+    if (type(left) is Either or type(right) is Either) and len(choices(left)) * len(choices(right)) <= 8:
+        return join(binary(m, name, a, b, span) for a in choices(left) for b in choices(right))
+    kinds = kind_of(left), kind_of(right)
+    if name == "Divide" and "path" in kinds:
+        path = posixpath.join(pattern_of(left), pattern_of(right))[:LONGEST_TEXT]
+        if type(left) is Const and type(right) is Const:
+            return derived(path, (left, right), is_path=True)
+        return Unknown(marks_of((left, right)), "path", path)
+    if name == "Add" and "str" in kinds:
+        return concatenate((left, right))
+    if name == "Modulo" and kinds[0] == "str":
+        return _interpolate(left, right)
+    if type(left) is Const and type(right) is Const and "str" not in kinds and name in _BINARY:
+        try:
+            result = _BINARY[name](left.value, right.value)
+            if type(result) in (int, float, bool) and abs(result) < _LARGEST_NUMBER:
+                return derived(result, (left, right))
+        except (TypeError, ValueError, ArithmeticError):
+            pass
+    if type(left) is Seq or type(right) is Seq:
+        return _combine_sequences(m, name, left, right, span)
+    kind = "array" if "array" in kinds else "int" if kinds == ("int", "int") and name != "Divide" else None
+    marks = without(merge_marks(left.marks, right.marks), "length")
+    return Unknown(
+        without(marks, "position") if name == "Modulo" else marks, kind or ("str" if "str" in kinds else None)
+    )
+
+
+def _interpolate(template: Value, arguments: Value) -> Value:
+    values = arguments.items if type(arguments) is Seq and arguments.kind == "tuple" else [arguments]
+    pieces = _PLACEHOLDER.split(pattern_of(template))
+    parts: list[Value] = [Const(pieces[0])]
+    for index, piece in enumerate(pieces[1:]):
+        parts += [values[index] if index < len(values) else STRING, Const(piece)]
+    return concatenate([Const("", template.marks) if type(template) is Const else Unknown(template.marks), *parts])
+
+
+def _combine_sequences(m: Machine, name: str, left: Value, right: Value, span: Span) -> Value:
+    sequences = [side for side in (left, right) if type(side) is Seq]
+    if name in _SET_OPERATORS and any(side.kind in ("set", "keys") for side in sequences):
+        items = [item for side in sequences for item in side.items]
+        if name == "Subtract" and type(left) is Seq and any(map(kind_of, left.items)):
+            items = list(left.items)
+        return m.sequence(items[:64], kind="set")
+    if name == "Add":
+        first, second = m.elements(left, span), m.elements(right, span)
+        items, exact = [*first.items, *second.items], first.exact and second.exact
+        marks = merge_marks(merge_marks(first.order, second.order), only(marks_of((left, right)), "caller"))
+        return m.sequence(items[:300], exact and len(items) <= 300, marks, sequences[0].kind)
+    if name == "Multiply":
+        base, times = sequences[0], right if sequences[0] is left else left
+        if type(times) is Const and type(times.value) is int and times.value * len(base.items) <= 64:
+            return m.sequence(base.items * max(times.value, 0), base.exact, base.marks, base.kind)
+        return m.sequence(list(base.items), False, base.marks, base.kind)
+    return Unknown(without(deep_marks((left, right)), *ORDER))
+
+
+def unary(name: str, operand: Value) -> Value:
+    if name == "Not":
+        known = truth(operand)
+        return Unknown(only(operand.marks, "caller")) if known is None else derived(not known, (operand,))
+    if type(operand) is Const and type(operand.value) in (int, float) and name == "Minus":
+        return derived(-operand.value, (operand,))
+    return operand if type(operand) in (Tensor, Unknown) else Unknown(operand.marks)
+
+
+def compare(name: str, left: Value, right: Value) -> Value:
+    if name in _NEGATIONS:
+        result = compare(_NEGATIONS[name], left, right)
+        return derived(not result.value, (result,)) if type(result) is Const else result
+    answers = {_answer(name, a, b) for a in choices(left) for b in choices(right)}
+    if len(answers) == 1 and None not in answers:
+        return derived(answers.pop(), (*choices(left), *choices(right)))
+    if name not in ("Is", "In") and Tensor in (type(left), type(right)):
+        return Tensor(integer=True, grad=False)
+    return Unknown(only(merge_marks(left.marks, right.marks), "caller"))
+
+
+def _answer(name: str, left: Value, right: Value) -> bool | None:
+    if type(left) is Const and type(right) is Const:
+        try:
+            return bool(_COMPARISONS[name](left.value, right.value))
+        except TypeError:
+            return None
+    if name == "In" and type(left) is Const:
+        if type(right) is Map:
+            return True if left.value in right.entries else None
+        if type(right) is Seq and right.exact and right.items and all(type(item) is Const for item in right.items):
+            return any(type(item) is Const and item.value == left.value for item in right.items)
+    if name in ("Is", "Equal") and type(right) is Const and right.value is None:
+        is_object = isinstance(left, _NEVER_NONE) or (
+            type(left) is Thing and left.name.rpartition(".")[2][:1].isupper()
+        )
+        # A tensor may be only a guess at what a loader or an unknown call gave.
+        if is_object and type(left) is not Tensor:
+            return False
+        return False if type(left) is External else None
+    return None

@@ -1,0 +1,140 @@
+"""Conditions and loops: which arms are followed, how surely, and what is known after them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from detlint.facts.nodes import Node, Span, walk
+from detlint.program.events import CHOICE, MAYBE, OPT_IN, Branch
+from detlint.program.imports import force
+from detlint.program.machine import BREAK, NEXT, RAISE, Machine
+from detlint.program.scopes import Pending
+from detlint.program.values import (
+    Const,
+    Instance,
+    Option,
+    Tensor,
+    Unknown,
+    Value,
+    join,
+    kind_of,
+    merge_marks,
+    option_of,
+    truth,
+)
+
+Arm = Callable[[], int]
+Names = dict[str, Value]
+MOST_ROUNDS = 256
+
+
+def choose(
+    m: Machine, test: Value, span: Span, arms: tuple[Arm, Arm], fails: tuple[bool, bool] = (False, False)
+) -> int:
+    """Follows `arms[0]` if the test holds and `arms[1]` if not. An arm that fails at once is no default."""
+    known, option = truth(test), option_of(test)
+    if known is not None and option is None:
+        return arms[0 if known else 1]()
+    default = None if known is None else 0 if known else 1
+    if default is not None and fails[default]:
+        return arms[1 - default]()
+    frame, outer, fork, site = m.frame, m.mode, m.tick(), m.site(span)
+    before = frame.names
+    splits = default is not None and not m.is_library
+    outcomes = {}
+    # The default arm goes last, so that the other one starts from the state before both.
+    for arm in (1, 0) if splits and default == 0 else (0, 1):
+        is_other = default is not None and arm != default
+        mode = outer._replace(branch=Branch(outer.branch, fork, arm, site, test, option, is_other))
+        if not splits:
+            mode = mode._replace(level=max(outer.level, CHOICE if is_other else MAYBE), region=m.tick())
+        elif is_other:
+            level = OPT_IN if option and option.is_switch else CHOICE
+            mode = mode._replace(level=max(outer.level, level), frozen=m.tick())
+        m.mode, frame.names = mode, dict(before)
+        outcomes[arm] = (arms[arm](), frame.names, m.mode)
+        if outcomes[arm][0] == BREAK and not (splits and is_other):
+            frame.loop_exits.append(frame.names)
+    m.mode = outer
+    if splits and default is not None:
+        (ending, names, mode), (other_ending, other_names, other_mode) = outcomes[default], outcomes[1 - default]
+        if ending != NEXT and other_ending == NEXT:
+            frame.leftover = (other_names, other_mode)
+        frame.names = _by_default(names, other_names, option) if other_ending == NEXT else names
+        m.mode = outer._replace(no_grad=mode.no_grad)
+        return ending
+    going_on = [outcome for outcome in outcomes.values() if outcome[0] == NEXT]
+    if not going_on:
+        frame.names = before
+        return min(outcome[0] for outcome in outcomes.values())
+    frame.names = merge(m, [names for _, names, _ in going_on])
+    if len(going_on) == 1 and RAISE not in (outcomes[0][0], outcomes[1][0]):
+        frame.leftover = (frame.names, going_on[0][2])
+    return NEXT
+
+
+def merge(m: Machine, alternatives: list[Names]) -> Names:
+    merged = alternatives[0]
+    for names in alternatives[1:]:
+        for name, value in names.items():
+            known = merged.setdefault(name, value)
+            if known is not value:
+                merged[name] = join((force(m, known), force(m, value)))
+    return merged
+
+
+def _by_default(names: Names, other: Names, option: Option | None) -> Names:
+    for name, value in other.items():
+        known = names.setdefault(name, value)
+        if known is not value and type(known) is Const and known.option is None:
+            names[name] = Const(known.value, known.marks, option, known.is_path)
+    return names
+
+
+def loop(m: Machine, iterable: Value, span: Span, body: Callable[[Value], int], changes: Node | None) -> int:
+    """Runs the body for each element that is known, or once for all of them."""
+    frame = m.frame
+    items, exact, order = m.elements(iterable, span)
+    rounds = frame.unrolled
+    if not items or len(items) * rounds > MOST_ROUNDS or (len(items) > 8 and all(kind_of(i) == "int" for i in items)):
+        items, exact = [join(items)], False
+    exits, frame.loop_exits = frame.loop_exits, []
+    frame.unrolled = rounds * len(items)
+    outer = m.mode
+    if not exact or order:
+        if changes is not None:
+            widen(m, changes)
+        frame.loop_exits.append(dict(frame.names))
+        m.mode = outer._replace(region=m.tick(), order=merge_marks(outer.order, order))
+    ending = NEXT
+    for item in items:
+        ending = body(item)
+        if exact and ending not in (NEXT, BREAK):
+            break
+    frame.names = merge(m, [frame.names, *frame.loop_exits])
+    frame.loop_exits, frame.unrolled, m.mode = exits, rounds, outer
+    return ending if exact and ending != BREAK else NEXT
+
+
+def widen(m: Machine, body: Node) -> None:
+    """A loop is followed once, so what it reassigns must not keep the value of its first round."""
+    key = ("targets", id(body))
+    if key not in m.notes:
+        statements = [node for node in walk(body) if node[0] in ("assign", "aug") and len(node) > 3]
+        targets = [target for node in statements for target in (node[2] if node[0] == "assign" else [node[2]])]
+        targets += [item for target in targets if target[0] == "tuple" for item in target[1]]
+        m.notes[key] = (targets, body)
+    for target in m.notes[key][0]:
+        names: Names | None = m.frame.names
+        if target[0] == "attr" and target[1][0] == "name":
+            owner = m.frame.names.get(target[1][1])
+            names = owner.attributes if type(owner) is Instance and not m.is_frozen(owner) else None
+        elif target[0] != "name":
+            continue
+        value = names and names.get(target[-1])
+        if names and type(value) is Pending:
+            value = force(m, value)
+        if names and type(value) is Const:
+            names[target[-1]] = Unknown(value.marks, None if value.value is None else kind_of(value))
+        elif names and type(value) is Tensor and value.grad is False:
+            names[target[-1]] = Tensor(value.marks, value.integer, None, value.rank, value.device)

@@ -1,0 +1,73 @@
+"""The project's files, linked by their imports."""
+
+from __future__ import annotations
+
+import posixpath
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from detlint.facts.file_facts import FileFacts
+from detlint.program.layout import Layout
+from detlint.sources.project import Project
+
+
+@dataclass(eq=False)
+class Codebase:
+    project: Project
+    facts: dict[str, FileFacts]
+    cpu_only: bool = False
+    seed_functions: tuple[str, ...] = ()
+    _imports: dict[str, list[str]] = field(default_factory=dict)
+
+    @cached_property
+    def layout(self) -> Layout:
+        return Layout(self.facts, self.project.root.name)
+
+    def imports_of(self, path: str) -> list[str]:
+        """The project's files that importing this one may run."""
+        if path not in self._imports:
+            statements = (statement for statement in self.facts[path].outline.imports if not statement.deferred)
+            found = [place for statement in statements for place in self.layout.imported_by(path, statement)]
+            self._imports[path] = [place for place in dict.fromkeys(found) if place != path]
+        return self._imports[path]
+
+    @cached_property
+    def importers(self) -> dict[str, list[str]]:
+        importers: dict[str, list[str]] = {}
+        for path in self.facts:
+            for imported in self.imports_of(path):
+                importers.setdefault(imported, []).append(path)
+        return importers
+
+    @cached_property
+    def calling_files(self) -> dict[str, list[str]]:
+        """For each name, the files that call something of that name."""
+        files: dict[str, list[str]] = {}
+        for path, facts in self.facts.items():
+            for name in facts.outline.calls:
+                files.setdefault(name, []).append(path)
+        return files
+
+    @cached_property
+    def aliases(self) -> set[str]:
+        """The project's own names for things of interest."""
+        return {name for facts in self.facts.values() for name in facts.outline.aliases}
+
+    def closure(self, paths: Iterable[str], upwards: bool = False) -> set[str]:
+        """The files and all that they import, or all that import them."""
+        seen = set(paths)
+        pending = list(seen)
+        while pending:
+            path = pending.pop()
+            fresh = set(self.importers.get(path, ()) if upwards else self.imports_of(path)) - seen
+            seen |= fresh
+            pending += fresh
+        return seen
+
+    def module_name(self, path: str) -> str:
+        stem = path.removesuffix("/__init__.py").removesuffix(".py").rstrip("/")
+        top = posixpath.dirname(stem)
+        while top and self.layout.is_package(top):
+            top = posixpath.dirname(top)
+        return stem.removeprefix(top).strip("/").replace("/", ".")

@@ -1,0 +1,223 @@
+"""Modules: running their top level, importing them, and finding names in them."""
+
+from __future__ import annotations
+
+import builtins
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from detlint.catalogue.apis import api_of, canonical
+from detlint.catalogue.signatures import spellings
+from detlint.facts.file_facts import FileFacts
+from detlint.facts.nodes import Span
+from detlint.facts.outline import Import, Item
+from detlint.program.events import Hop, Mode
+from detlint.program.layout import folder_of
+from detlint.program.machine import RAISE, Machine
+from detlint.program.paths import absolute
+from detlint.program.scopes import Frame, Module, Pending
+from detlint.program.values import UNKNOWN, Const, External, Unknown, Value
+
+_BUILTINS = {name: External("builtins." + name) for name in (*dir(builtins), "exit", "quit")}
+_UNDER_WAY = Unknown()
+# Modules that `from x import *` brings along.
+_STARRED = {"numpy": ("random",), "torch": ("nn", "backends", "cuda"), "torch.nn": ("functional", "init", "Module")}
+
+
+def module_at(m: Machine, place: str, as_main: bool = False) -> Module:
+    key = "__main__" if as_main else place
+    if key not in m.modules:
+        facts = m.codebase.facts.get(place) or FileFacts(place, str, {"error": ["a folder"]})
+        module = m.modules[key] = Module(m.codebase.module_name(place), facts, folder_of(place))
+        module.is_main = as_main
+        m.run.size += len(facts.outline.items) + len(facts.outline.imports)
+        if place in m.codebase.facts:
+            m.run.touched.add(place)
+        module.frame.names["__name__"] = Const("__main__" if as_main else module.name)
+        module.frame.names["__file__"] = Const(absolute(place))
+        module.waiting = {name: list(items) for name, items in facts.binders.items()}
+        plain = {item.first for item in facts.outline.items if item.kind == "import"}
+        for statement in facts.outline.imports:
+            if statement.name == "*":
+                module.stars.append(statement)
+            elif statement.line in plain or statement.deferred:
+                module.waiting.setdefault(_bound_name(statement), []).insert(0, statement)
+    return m.modules[key]
+
+
+def start(m: Machine, module: Module, span: Span | None = None) -> None:
+    """Runs a module's top level, once."""
+    if module.is_started:
+        return
+    module.is_started = True
+    facts = module.facts
+    m.run.files.add(facts.path)
+    module.waiting = {
+        name: [source]
+        for name, (source, *_) in module.waiting.items()
+        if isinstance(source, Import) and source.deferred
+    }
+    by_line: dict[int, list[Import]] = {}
+    for statement in facts.outline.imports:
+        by_line.setdefault(statement.line, []).append(statement)
+    stack, mode = m.stack, m.mode
+    if span is not None:
+        m.stack = Hop(stack, m.frame.module.facts.path, span, m.frame.statement, f"imports {module.name}", None, None)
+    with _inside(m, module.frame):
+        for item in facts.outline.items:
+            if item.kind == "import":
+                line = facts.lines[item.last - 1] if module.is_main and facts.lines else ""
+                module.frame.statement = [item.first, 1, item.last, len(line) + 1]
+                for statement in by_line.get(item.first, ()):
+                    run_import(m, statement)
+            elif run_item(m, item) == RAISE and module.is_main:
+                break
+    m.stack, m.mode = stack, mode._replace(no_grad=m.mode.no_grad)
+
+
+def run_item(m: Machine, item: Item) -> int:
+    frame = m.frame
+    if item.inert and item.names and not (item.hot and item.kind == "other"):
+        frame.names[item.names[0]] = Pending(item.names[0], item, frame)
+        return 0
+    if item.kind in ("def", "class"):
+        frame.names[item.names[0]] = m.define(item)
+        return 0
+    return m.execute(frame.module.facts.statements(item))
+
+
+def run_import(m: Machine, statement: Import) -> None:
+    frame = m.frame
+    if not m.is_library:
+        places = m.codebase.layout.imported_by(frame.module.facts.path, statement, m.search_path)
+        for place in places:
+            start(m, module_at(m, place), frame.statement)
+    if statement.name != "*":
+        name = _bound_name(statement)
+        pending = Pending(name, statement, frame)
+        frame.shared.get(name, frame).names[name] = pending
+
+
+def import_module(m: Machine, name: str, level: int, span: Span) -> Value:
+    places = m.codebase.layout.chain(m.frame.module.facts.path, level, name, m.search_path)
+    if not places:
+        return UNKNOWN if level else External(canonical(name))
+    if not m.is_library:
+        for place in places:
+            start(m, module_at(m, place), span)
+    return module_at(m, places[-1])
+
+
+def lookup(m: Machine, name: str) -> Value:
+    frame: Frame | None = m.frame
+    while frame is not None and frame.outer is not None:
+        value = frame.names.get(name)
+        if value is not None:
+            return force(m, value) if type(value) is Pending else value
+        frame = frame.outer
+    return _own_name(m, m.frame.module, name) or _BUILTINS.get(name) or _starred(m, m.frame.module, name) or UNKNOWN
+
+
+def module_attribute(m: Machine, module: Module, name: str) -> Value | None:
+    value = _own_name(m, module, name)
+    place = None if module.folder is None else m.codebase.layout.child(module.folder, name)
+    return value or _starred(m, module, name) or (module_at(m, place) if place else None)
+
+
+def force(m: Machine, value: Value) -> Value:
+    if type(value) is not Pending:
+        return value
+    if value.value is None:
+        value.value = _UNDER_WAY
+        with _aside(m, value.frame):
+            if isinstance(value.source, Import):
+                value.value = _imported(m, value.source)
+            elif value.source.kind in ("def", "class"):
+                value.value = m.define(value.source)
+            else:
+                statement = value.frame.module.facts.statements(value.source)[:1] or [["unparsed"]]
+                node = statement[0][-1] if statement[0][0] in ("assign", "ann") else None
+                value.value = m.evaluate(node) if node else UNKNOWN
+    return value.value
+
+
+def _own_name(m: Machine, module: Module, name: str) -> Value | None:
+    frame = module.frame
+    if name not in frame.names and name in module.waiting:
+        # The frame's names may be a copy made for one arm of a condition, so the result is kept apart.
+        key = (module, name)
+        if key not in m.summaries:
+            m.summaries[key] = (_UNDER_WAY, None)
+            m.summaries[key] = (_work_out(m, module, name), None)
+        found = m.summaries[key][0]
+    else:
+        found = force(m, frame.names.get(name, _UNDER_WAY))
+    return None if found is _UNDER_WAY else found
+
+
+def _work_out(m: Machine, module: Module, name: str) -> Value:
+    frame = module.frame
+    with _aside(m, frame):
+        for source in module.waiting[name][-8:]:
+            if isinstance(source, Import):
+                frame.names[name] = Pending(name, source, frame)
+            elif module.facts.path == m.run.path or source.kind != "other" or source.last - source.first < 60:
+                run_item(m, source)
+    return force(m, frame.names.get(name, _UNDER_WAY))
+
+
+def _starred(m: Machine, module: Module, name: str) -> Value | None:
+    key = (module, "*", name)
+    if not module.stars or name.startswith("_") or key in m.notes:
+        return None
+    m.notes[key] = True
+    try:
+        for statement in reversed(module.stars):
+            places = m.codebase.layout.chain(module.facts.path, statement.level, statement.module, m.search_path)
+            if places:
+                origin = module_at(m, places[-1])
+                if found := _own_name(m, origin, name) or _starred(m, origin, name):
+                    return found
+            else:
+                full = canonical(f"{statement.module}.{name}")
+                if api_of(full) or full in spellings() or name in _STARRED.get(statement.module, ()):
+                    return External(full)
+        return None
+    finally:
+        del m.notes[key]
+
+
+def _imported(m: Machine, statement: Import) -> Value:
+    places = m.codebase.layout.chain(m.frame.module.facts.path, statement.level, statement.module, m.search_path)
+    if statement.name is None:
+        if places:
+            return module_at(m, places[-1 if statement.alias else 0])
+        return External(canonical(statement.module if statement.alias else statement.module.partition(".")[0]))
+    found = module_attribute(m, module_at(m, places[-1]), statement.name) if places else None
+    if found is None and not statement.level and (not places or places[-1].endswith("/")):
+        return m.attribute(External(canonical(statement.module)), statement.name, m.frame.statement)
+    return found or UNKNOWN
+
+
+def _bound_name(statement: Import) -> str:
+    return statement.alias or statement.name or statement.module.partition(".")[0]
+
+
+@contextmanager
+def _inside(m: Machine, frame: Frame) -> Iterator[None]:
+    outer, m.frame = m.frame, frame
+    try:
+        yield
+    finally:
+        m.frame = outer
+
+
+@contextmanager
+def _aside(m: Machine, frame: Frame) -> Iterator[None]:
+    """Works something out as if at import time, leaving no trace."""
+    saved = m.frame, m.mode, m.stack, frame.statement
+    m.frame, m.mode, m.stack = frame, Mode(silent=True), None
+    try:
+        yield
+    finally:
+        m.frame, m.mode, m.stack, frame.statement = saved

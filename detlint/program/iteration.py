@@ -1,0 +1,79 @@
+"""What iterating over a value gives and does."""
+
+from __future__ import annotations
+
+from detlint.facts.nodes import Span
+from detlint.program import models
+from detlint.program.classes import find_member
+from detlint.program.machine import Call, Elements, Machine
+from detlint.program.models import layers, loaders, order, tensors
+from detlint.program.values import (
+    INTEGER,
+    ORDER,
+    STRING,
+    UNKNOWN,
+    Const,
+    Either,
+    Instance,
+    Map,
+    Marks,
+    Seq,
+    Tensor,
+    Thing,
+    Unknown,
+    Value,
+    kind_of,
+    merge_marks,
+    only,
+    without,
+)
+
+
+def elements(m: Machine, iterable: Value, span: Span) -> Elements:
+    if type(iterable) is Seq:
+        if iterable.kind == "set":
+            return Elements(list(iterable.items), False, order.set_order(m, iterable, span))
+        exact = iterable.exact and (bool(iterable.items) or iterable.kind == "tuple" or iterable.born >= m.frame.born)
+        return Elements(list(iterable.items), exact, only(iterable.marks, *ORDER))
+    if type(iterable) is Map:
+        keys: list[Value] = [*(Const(key) for key in iterable.entries), *(key for key, _ in iterable.rest)]
+        return Elements(keys, bool(keys) and not iterable.rest, only(iterable.marks, *ORDER))
+    if type(iterable) is Either:
+        items: list[Value] = []
+        unordered: Marks = ()
+        with m.perhaps():
+            for choice in iterable.choices:
+                if type(choice) is not Const:
+                    found = elements(m, choice, span)
+                    items += found.items
+                    unordered = merge_marks(unordered, found.order)
+        return Elements(items, False, unordered)
+    if type(iterable) is Tensor:
+        return Elements([tensors.index(iterable, INTEGER)])
+    if type(iterable) is Instance:
+        return _of_instance(m, iterable, span)
+    if type(iterable) is Thing:
+        if iterable.name.startswith("torch.nn."):
+            return Elements(layers.children(iterable))
+        if loaders.is_loader(iterable):
+            return Elements([loaders.iterate(m, iterable, span)])
+        models.call_method(m, iterable, "__iter__", Call(span, []))
+        loaders.read_dataset(m, iterable, span)
+    kind = kind_of(iterable)
+    if kind == "str":
+        return Elements([STRING])
+    if type(iterable) is Unknown and iterable.hint == "strings":
+        return Elements([STRING], False, only(iterable.marks, *ORDER))
+    rest = without(iterable.marks, *ORDER)
+    return Elements([Unknown(rest) if rest else UNKNOWN], False, only(iterable.marks, *ORDER))
+
+
+def _of_instance(m: Machine, instance: Instance, span: Span) -> Elements:
+    if find_member(m, instance.of, "__iter__"):
+        iterator = m.call_method(instance, "__iter__", span)
+        if type(iterator) is not Instance:
+            return elements(m, iterator, span)
+        return Elements([m.call_method(iterator, "__next__", span)])
+    if find_member(m, instance.of, "__getitem__"):
+        return Elements([m.call_method(instance, "__getitem__", span, INTEGER)])
+    return elements(m, instance.base or UNKNOWN, span)

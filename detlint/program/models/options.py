@@ -1,0 +1,270 @@
+"""Options and their defaults: argparse, click and dataclasses."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from detlint.catalogue.apis import Api
+from detlint.facts.nodes import Node
+from detlint.program.branching import choose
+from detlint.program.classes import defaults_of, find_member
+from detlint.program.machine import Call, Machine
+from detlint.program.models.registry import function, methods, role
+from detlint.program.values import (
+    FALSE,
+    NONE,
+    TRUE,
+    UNKNOWN,
+    Class,
+    Const,
+    External,
+    Function,
+    Instance,
+    Map,
+    Member,
+    Object,
+    Option,
+    Seq,
+    Site,
+    Thing,
+    Unknown,
+    Value,
+    contents,
+    join,
+    text_of,
+    truth,
+)
+
+_GROUPS = ("add_argument_group", "add_mutually_exclusive_group", "add_subparsers")
+_KINDS = {"builtins.int": "int", "builtins.str": "str", "builtins.float": "float", "pathlib.Path": "path"}
+
+
+def as_option(value: Value, name: str, site: Site | None) -> Value:
+    if type(value) is not Const:
+        return value
+    is_switch = value.value is None or type(value.value) is bool or value.value in ("", 0, -1)
+    return Const(value.value, value.marks, Option(name, site, is_switch), value.is_path)
+
+
+def default_of(value: Value) -> Value:
+    """The default inside `field(default=...)` or `typer.Option(...)`."""
+    if type(value) is Thing and value.name in ("dataclasses.field", "typer.Option", "typer.Argument", "pydantic.Field"):
+        return value.arguments.get("default") or next(iter(value.parts), UNKNOWN)
+    return value
+
+
+@function("dataclasses.field")
+def _field(m: Machine, call: Call) -> Value:
+    if factory := call.keywords.get("default_factory"):
+        return m.call(factory, Call(call.span, []))
+    return call.keywords.get("default", UNKNOWN)
+
+
+def fill_fields(m: Machine, instance: Instance, call: Call) -> None:
+    """What the `__init__` of a dataclass does."""
+    fields = list(dict.fromkeys(name for owner in reversed(instance.of.order) for name in owner.fields or ()))
+    given = call.named(fields)
+    for name in fields:
+        default = None if call.is_open or name in given else find_member(m, instance.of, name)
+        if default is not None:
+            given[name] = as_option(default_of(default), name, _field_site(instance.of, name))
+        instance.attributes[name] = given.get(name, UNKNOWN)
+    if find_member(m, instance.of, "__post_init__"):
+        m.call_method(instance, "__post_init__", call.span)
+
+
+def _field_site(of: Class, name: str) -> Site | None:
+    for owner in of.order:
+        facts = owner.frame.module.facts
+        for item in facts.binders.get(owner.name, ()):
+            for member in item.members:
+                if member.names[:1] == [name]:
+                    return Site(facts.path, *facts.statements(member)[0][1])
+    return None
+
+
+def as_dict(m: Machine, owner: Object) -> Map:
+    """A view that shares the object's attributes."""
+    view = Map(owner.attributes, owner.born)
+    if owner.is_open:
+        view = Map({name: UNKNOWN if type(v) is Const else v for name, v in owner.attributes.items()}, m.clock)
+        view.rest.append((UNKNOWN, UNKNOWN))
+    return view
+
+
+@function("dataclasses.asdict")
+def _asdict(m: Machine, call: Call) -> Value:
+    return Map(dict(call.first.attributes), m.clock) if type(call.first) is Instance else UNKNOWN
+
+
+@role("parser")
+def _parser(m: Machine, name: str, api: Api, call: Call) -> Value:
+    parser = m.thing(name, call)
+    parser.state.update(defaults={}, commands=[])
+    for parent in contents(call.keywords.get("parents", NONE)):
+        if type(parent) is Thing:
+            parser.state["defaults"].update(parent.state.get("defaults", {}))
+    return parser
+
+
+@methods("parser")
+def _parser_method(m: Machine, parser: Thing, name: str, call: Call) -> Value | None:
+    defaults: dict[str, Value] = parser.state["defaults"]
+    if name in _GROUPS:
+        if dest := text_of(call.keywords.get("dest")):
+            defaults[dest] = UNKNOWN
+        return parser
+    if name == "add_parser":
+        command = _parser(m, parser.name, Api("parser", (), {}), call)
+        parser.state["commands"].append(command)
+        return command
+    if name in ("add_argument", "add_option", "add"):
+        dest, value = _declared(m, call, "action")
+        if dest not in defaults or "default" in call.keywords:
+            defaults[dest] = value
+    elif name == "set_defaults" and not m.is_frozen(parser):
+        defaults.update({key: as_option(value, key, m.site(call.span)) for key, value in call.keywords.items()})
+        parser.is_open |= call.is_open
+    elif name in ("parse_args", "parse_known_args"):
+        namespace = _parsed(m, parser, call)
+        is_pair = name == "parse_known_args" or parser.name.startswith("optparse")
+        return m.sequence([namespace, UNKNOWN], True, kind="tuple") if is_pair else namespace
+    return NONE
+
+
+def _parsed(m: Machine, parser: Thing, call: Call) -> Thing:
+    namespace = Thing("namespace", {}, [], m.clock)
+    namespace.state["role"] = "options"
+    values: dict[str, list[Value]] = {}
+    for each in (parser, *parser.state["commands"]):
+        for key, value in each.state["defaults"].items():
+            values.setdefault(key, []).append(value)
+    namespace.attributes = {key: join(found) for key, found in values.items()}
+    given = call.get(0, "args")
+    namespace.is_open = parser.is_open or (type(given) is Seq and bool(given.items) and given.exact)
+    return namespace
+
+
+def _declared(m: Machine, call: Call, style: str) -> tuple[str, Value]:
+    """The name of an option and its value in a plain run."""
+    flags = [text for value in call.positional if (text := text_of(value))]
+    bare = [flag for flag in flags if not flag.startswith("-")]
+    longest = next((flag for flag in flags if flag.startswith("--")), flags[0] if flags else "")
+    dest = text_of(call.keywords.get("dest")) or (bare[0] if bare else longest.partition("/")[0])
+    dest = dest.lstrip("-").replace("-", "_")
+    action, default = call.keywords.get(style), call.keywords.get("default")
+    kind = _KINDS.get(getattr(call.keywords.get("type"), "name", ""))
+    is_required = truth(call.keywords.get("required", FALSE)) is not False or (len(bare) == len(flags) and not default)
+    if is_required or call.is_open:
+        return dest, Unknown(kind=kind)
+    if default is None:
+        switches = {"store_true": FALSE, "store_false": TRUE}
+        is_flag = style == "is_flag" and (action is not None or "/" in longest)
+        default = FALSE if is_flag else switches.get(text_of(action) or "", NONE)
+    elif kind == "path" and type(default) is Const and type(default.value) is str:
+        default = Const(default.value, is_path=True)
+    elif text_of(default) is not None and "type" in call.keywords and kind != "str":
+        default = Unknown(kind=kind)
+    return dest, as_option(default, longest or dest, m.site(call.span))
+
+
+@function("click.option", "click.argument")
+def _click_option(m: Machine, call: Call) -> Value:
+    declaration = Thing("click.option", {}, [], m.clock)
+    declaration.state["declared"] = _declared(m, call, "is_flag")
+    return declaration
+
+
+@function("click.command", "click.group")
+def _click_command(m: Machine, call: Call) -> Value:
+    return Thing("click.command", {}, [], m.clock)
+
+
+def decorate(m: Machine, target: Function, decorator: External | Thing | Member) -> bool:
+    """Applies a decorator of click's or typer's, if it is one."""
+    if type(decorator) is Thing and "declared" in decorator.state:
+        name, value = decorator.state["declared"]
+        target.traits.setdefault("options", {})[name] = value
+    elif decorator.name in ("click.command", "click.group"):
+        target.traits["command"] = []
+    elif type(decorator) is Thing and (group := decorator.state.get("group")):
+        target.traits["command"] = []
+        _add_command(group, target, decorator.name == "callback")
+    else:
+        return False
+    return True
+
+
+def _add_command(group: Function | Thing, command: Value, is_callback: bool = False) -> None:
+    holder = group.traits if isinstance(group, Function) else group.state
+    holder.setdefault("callbacks" if is_callback else "command", []).append(command)
+
+
+def group_method(m: Machine, group: Function | Thing, name: str, call: Call) -> Value | None:
+    if name in ("command", "group", "callback"):
+        decorator = Thing(name, {}, [], m.clock)
+        decorator.state["group"] = group
+        return decorator
+    if name in ("add_command", "add_typer"):
+        _add_command(group, call.first)
+        return NONE
+    if name == "__call__" and isinstance(group, Thing):
+        for callback in group.state.get("callbacks", ()):
+            m.call(callback, Call(call.span, []))
+        _run_one_of(m, group.state.get("command", []), call)
+        return NONE
+    return None
+
+
+@function("typer.Typer")
+def _typer(m: Machine, call: Call) -> Value:
+    application = m.thing("typer.Typer", call)
+    application.state["role"] = "commands"
+    return application
+
+
+methods("commands")(group_method)
+
+
+def run_command(m: Machine, command: Function, call: Call, run: Callable[[Machine, Function, Call], Value]) -> Value:
+    given: dict[str, Value] = command.traits.get("options", {})
+    run(m, command, Call(call.span, [], {**_defaults_as_options(m, command), **given}))
+    _run_one_of(m, command.traits["command"], call)
+    return NONE
+
+
+def _run_one_of(m: Machine, commands: list[Value], call: Call) -> None:
+    def run(index: int) -> int:
+        m.call(commands[index], Call(call.span, []))
+        return 0
+
+    def rest(index: int) -> int:
+        if index >= len(commands) - 1:
+            return run(index) if commands else 0
+        return choose(m, UNKNOWN, call.span, (lambda: run(index), lambda: rest(index + 1)))
+
+    rest(0)
+
+
+def _defaults_as_options(m: Machine, target: Function) -> dict[str, Value]:
+    defaults = defaults_of(m, target)
+    parameters: list[Node] = target.code.node[3]
+    return {
+        name: as_option(default_of(defaults[name]), name, Site(target.code.facts.path, *span))
+        for name, _, _, _, span in parameters
+        if name in defaults
+    }
+
+
+@role("command-line")
+def _command_line(m: Machine, name: str, api: Api, call: Call) -> Value:
+    target = call.first
+    if type(target) is Function:
+        return m.call(target, Call(call.span, [], _defaults_as_options(m, target)))
+    if type(target) is Map:
+        _run_one_of(m, contents(target), call)
+    result = m.call(target, Call(call.span, [])) if type(target) is Class else UNKNOWN
+    if name == "fire.Fire" and type(result) is Instance:
+        public = [key for key in result.of.frame.names if not key.startswith("_")]
+        _run_one_of(m, [m.attribute(result, key, call.span) for key in public], call)
+    return result

@@ -1,0 +1,187 @@
+"""Collections in an arbitrary order: where they come from, and the uses in which that order shows."""
+
+from __future__ import annotations
+
+import posixpath
+
+from detlint.catalogue.apis import Api
+from detlint.facts.nodes import Span
+from detlint.program import paths
+from detlint.program.machine import Call, Machine
+from detlint.program.models.registry import role
+from detlint.program.values import (
+    NONE,
+    ORDER,
+    STRING,
+    UNKNOWN,
+    Class,
+    Const,
+    Function,
+    Instance,
+    Mark,
+    Marks,
+    Seq,
+    Thing,
+    Unknown,
+    Value,
+    choices,
+    deep_marks,
+    kind_of,
+    only,
+    pattern_of,
+    without,
+)
+
+_PATH = Unknown(kind="path")
+
+
+def use(m: Machine, marks: Marks, how: str, span: Span) -> None:
+    for mark in marks:
+        if mark.used is None or (not mark.used.by_default and m.mode.level < mark.used.mode.level):
+            mark.used = m.emit("order-use", how, span)
+
+
+def positions(marks: Marks) -> Marks:
+    """For an index or counter that runs along an unordered collection."""
+    return tuple(Mark("position", data=mark) for mark in marks)
+
+
+def stored(m: Machine, value: Value, span: Span) -> None:
+    use(m, tuple(mark.data for mark in only(value.marks, "position")), "numbered", span)
+    for mark in only(value.marks, "checkpoint"):
+        mark.used = mark.used or m.emit("handled", "store", span)
+
+
+def used_as_index(m: Machine, owner: Value, index: Value, span: Span) -> None:
+    use(m, tuple(mark.data for mark in only(index.marks, "position") if mark.data not in owner.marks), "numbered", span)
+    if kind_of(owner) != "str" and kind_of(index) != "str":
+        for mark in only(index.marks, "secret"):
+            mark.used = mark.used or m.emit("handled", "chooses data", span)
+
+
+def compared(m: Machine, operator: str, left: Value, right: Value) -> None:
+    for mark in only(left.marks, "length"):
+        if type(right) is Const and (right.value == 1 or (right.value == 2 and operator == "LessThan")):
+            mark.data.single = True
+    if operator.startswith(("Less", "Greater")) and not (type(right) is Const and right.value == 0):
+        both = (*left.marks, *right.marks)
+        use(m, tuple(mark.data for mark in only(both, "position")), "cut off", m.frame.statement)
+        for mark in only(both, "secret"):
+            mark.used = mark.used or m.emit("handled", "chooses data", m.frame.statement)
+
+
+def set_order(m: Machine, collection: Seq, span: Span) -> Marks:
+    if collection.single or (collection.exact and len(collection.items) < 2):
+        return ()
+    kinds = {_element_kind(choice) for item in collection.items for choice in choices(item)}
+    if kinds and kinds <= {"number"}:
+        return ()
+    known = next((kind for kind in ("strings", "paths", "objects") if kind in kinds), None)
+    if known is None and "number" in kinds:
+        return ()
+    event = m.emit("unordered", "set", span, elements=known, collection=collection)
+    mark = event.details["mark"] = Mark("set", event)
+    return (mark,)
+
+
+def _element_kind(value: Value) -> str | None:
+    kind = kind_of(value)
+    if kind in ("int", "float", "bool"):
+        return "number"
+    if kind in ("str", "path"):
+        return "strings" if kind == "str" else "paths"
+    if type(value) is Seq and value.items:
+        inner = {_element_kind(item) if type(item) is not Seq else None for item in value.items}
+        return next((found for found in ("strings", "paths", "objects", None) if found in inner), "number")
+    is_layer = type(value) is Thing and value.name.startswith("torch.nn.")
+    return "objects" if is_layer or isinstance(value, Instance | Class | Function) else None
+
+
+def unordered(m: Machine, kind: str, name: str, span: Span, items: list[Value]) -> Seq:
+    event = m.emit("unordered", kind, span, api=name)
+    mark = event.details["mark"] = Mark(kind, event)
+    return m.sequence(items, marks=(mark,))
+
+
+@role("listing")
+def _listing(m: Machine, name: str, api: Api, call: Call) -> Value:
+    if name.startswith("pathlib."):
+        return path_listing(m, call.first, name.rpartition(".")[2], call.with_arguments(call.positional[1:]))
+    pattern = pattern_of(call.first) if call.values else "."
+    if name.startswith("glob."):
+        items: list[Value] = [Const(paths.absolute(path)) for path in _sources(m, pattern)] or [STRING]
+        is_one = type(call.first) is Const and not any(char in pattern for char in "*?[")
+        return m.sequence(items) if is_one else unordered(m, "listing", name, call.span, items)
+    if name == "os.walk":
+        return _walk(m, name, pattern, call.span)
+    found = _sources(m, posixpath.join(pattern, "*")) if type(call.first) is Const else []
+    if name == "os.listdir":
+        return unordered(m, "listing", name, call.span, [Const(posixpath.basename(path)) for path in found] or [STRING])
+    return unordered(m, "listing", name, call.span, [_PATH])
+
+
+def path_listing(m: Machine, folder: Value, name: str, call: Call) -> Value:
+    if name == "walk":
+        return _walk(m, "Path.walk", pattern_of(folder), call.span)
+    pattern = "*" if name == "iterdir" else ("**/" if name == "rglob" else "") + pattern_of(call.first)
+    found = _sources(m, posixpath.join(pattern_of(folder), pattern)) if type(folder) is Const else []
+    items: list[Value] = [Const(paths.absolute(path), is_path=True) for path in found] or [_PATH]
+    if name == "glob" and not any(char in pattern for char in "*?["):
+        return m.sequence(items)
+    return unordered(m, "listing", "Path." + name, call.span, items)
+
+
+def _walk(m: Machine, name: str, folder: str, span: Span) -> Seq:
+    result = unordered(m, "listing", name, span, [])
+    by_folder: dict[str, list[Value]] = {}
+    for path in _sources(m, posixpath.join(folder, "**/*")) if "*" not in folder else ():
+        by_folder.setdefault(paths.absolute(posixpath.dirname(path)), []).append(Const(posixpath.basename(path)))
+    groups: list[tuple[Value, list[Value]]] = [(Const(key), files) for key, files in by_folder.items()]
+    for top, files in groups or [(STRING, [STRING])]:
+        folders = m.sequence([STRING], marks=result.marks)
+        result.items.append(m.sequence([top, folders, m.sequence(files, marks=result.marks)], True, kind="tuple"))
+        # Sorting this list in place puts the walk itself in order.
+        result.marks[0].data = folders
+    return result
+
+
+def _sources(m: Machine, pattern: str) -> list[str]:
+    """The CUDA and C++ files that match, for a file that builds an extension."""
+    if not (m.is_library and m.follows_everything):
+        return []
+    for candidate in paths.candidates(pattern, posixpath.dirname(m.frame.module.facts.path)):
+        matches = paths.glob_pattern(candidate).fullmatch
+        if found := [path for path in m.codebase.project.native_files if matches(path)]:
+            return found
+    return []
+
+
+@role("completion")
+def _completion(m: Machine, name: str, api: Api, call: Call) -> Value:
+    return unordered(m, "completion", name, call.span, [UNKNOWN])
+
+
+@role("orderless")
+def _orderless(m: Machine, name: str, api: Api, call: Call) -> Value:
+    if name.startswith("natsort.") and type(call.first) is Seq:
+        return m.sequence(list(call.first.items))
+    return Unknown(without(call.marks, *ORDER), "array" if name.startswith("numpy.") else None)
+
+
+def method(m: Machine, owner: Value, name: str, call: Call) -> Value | None:
+    if name in ("iterdir", "rglob") or (name == "glob" and len(call.values) == 1 and type(owner) is not Thing):
+        return path_listing(m, owner, name, call)
+    if name == "imap_unordered":
+        with m.perhaps():
+            result = m.call(call.first, Call(call.span, [UNKNOWN]))
+        return unordered(m, "completion", name, call.span, [result])
+    if name == "sort" and type(owner) is Unknown and not call.positional and only(owner.marks, *ORDER):
+        owner.marks = without(owner.marks, *ORDER)
+        return NONE
+    if name in ("write", "writelines", "writerow", "writerows") and _is_file(owner):
+        use(m, only((*m.mode.order, *deep_marks(call.values, 1)), "listing", "set"), "written to a file", call.span)
+    return None
+
+
+def _is_file(value: Value) -> bool:
+    return type(value) is Thing and value.name == "file"

@@ -1,0 +1,91 @@
+"""Other processes and threads, and what they take over from their parent."""
+
+from __future__ import annotations
+
+from detlint.catalogue.apis import Api
+from detlint.program.events import Process
+from detlint.program.machine import Call, Machine
+from detlint.program.models import order
+from detlint.program.models.registry import function, methods, role
+from detlint.program.values import INTEGER, NONE, UNKNOWN, External, Map, Marks, Thing, Value, join, text_of
+
+_MAPPING = ("map", "imap", "imap_unordered", "starmap", "map_async", "starmap_async")
+
+
+def _run_in(m: Machine, start_method: str, target: Value, call: Call, process: Process | None = None) -> Value:
+    if start_method == "thread":
+        return m.call(target, call)
+    with m.under(process=process or _child(m, start_method)):
+        return m.call(target, call)
+
+
+def _child(m: Machine, start_method: str) -> Process:
+    # Python reseeds `random` from the operating system in a forked child.
+    inherits = ("torch", "numpy") if start_method == "fork" else ()
+    return Process(m.mode.process, inherits, start_method != "fork", m.tick())
+
+
+def _start_method(m: Machine, name: str) -> str:
+    return "thread" if "Thread" in name or "dummy" in name else str(m.notes.get("start method", "fork"))
+
+
+def _arguments(m: Machine, call: Call, given: Value | None, *leading: Value) -> Call:
+    items, exact, _ = m.elements(given, call.span) if given else ([], True, ())
+    return Call(call.span, [*leading, *(items if exact else [])], is_open=not exact)
+
+
+@function("multiprocessing.set_start_method", "multiprocessing.get_context")
+def _set_start_method(m: Machine, call: Call) -> Value:
+    m.notes["start method"] = text_of(call.first) or "fork"
+    return External("multiprocessing")
+
+
+@role("spawn")
+def _spawn(m: Machine, name: str, api: Api, call: Call) -> Value:
+    start_method = text_of(call.keywords.get("start_method")) or "spawn"
+    _run_in(m, start_method, call.get(0, "fn") or UNKNOWN, _arguments(m, call, call.get(1, "args"), INTEGER))
+    return NONE
+
+
+@role("process")
+def _process(m: Machine, name: str, api: Api, call: Call) -> Value:
+    arguments = _arguments(m, call, call.get(3, "args"))
+    if type(keywords := call.keywords.get("kwargs")) is Map:
+        arguments.keywords = {key: value for key, value in keywords.entries.items() if type(key) is str}
+    if target := call.get(1, "target"):
+        _run_in(m, _start_method(m, name), target, arguments)
+    return m.thing(name, Call(call.span, []))
+
+
+@role("pool")
+def _pool(m: Machine, name: str, api: Api, call: Call) -> Value:
+    pool = m.thing(name, Call(call.span, []))
+    start_method = _start_method(m, name)
+    pool.state.update(start_method=start_method, process=_child(m, start_method))
+    if initialiser := call.keywords.get("initializer"):
+        _run_in(m, start_method, initialiser, _arguments(m, call, call.keywords.get("initargs")), pool.state["process"])
+    return pool
+
+
+@methods("pool")
+def _pool_method(m: Machine, pool: Thing, name: str, call: Call) -> Value | None:
+    unordered: Marks = ()
+    if name in _MAPPING:
+        columns = [m.elements(value, call.span) for value in call.positional[1:2] or list(call.keywords.values())[:1]]
+        item = join(columns[0].items) if columns else UNKNOWN
+        arguments = (
+            _arguments(m, call, item)
+            if name.startswith("star")
+            else Call(call.span, [item], is_open=len(call.positional) > 2)
+        )
+        unordered = columns[0].order if columns else ()
+    elif name == "submit":
+        arguments = call.with_arguments(call.positional[1:])
+    elif name in ("apply", "apply_async"):
+        arguments = _arguments(m, call, call.get(1, "args"))
+    else:
+        return NONE
+    result = _run_in(m, pool.state["start_method"], call.first, arguments, pool.state["process"])
+    if name == "imap_unordered":
+        return order.unordered(m, "completion", name, call.span, [result])
+    return m.sequence([result], marks=unordered) if name in _MAPPING else UNKNOWN

@@ -1,0 +1,70 @@
+"""What is assumed of code that is not followed."""
+
+from __future__ import annotations
+
+from detlint.catalogue.apis import name_pattern
+from detlint.catalogue.files import table
+from detlint.program.machine import Call, Machine
+from detlint.program.models import randomness
+from detlint.program.models.registry import role
+from detlint.program.values import (
+    ORDER,
+    UNKNOWN,
+    Const,
+    Function,
+    Partial,
+    Unknown,
+    Value,
+    choices,
+    deep_marks,
+    kind_of,
+    merge_marks,
+    only,
+    without,
+)
+
+_LOGGING = {"print", "info", "debug", "warning", "warn", "log", "write", "echo", "print_log", "critical", "add_text"}
+
+
+def opaque(m: Machine, name: str, call: Call, callee: Value, calls_back: bool = True) -> Value:
+    """It may call the functions that it is given and fill the tensors, and its result depends on all its arguments."""
+    library, _, last = name.partition(".")[0], *name.rpartition(".")[1:]
+    values = call.values
+    marks = deep_marks(values, 1)
+    if calls_back:
+        if "eed" in last or "etermini" in last or "eproduc" in last:
+            if name_pattern("seeding").search(last) and library not in ("torch", "numpy", "tensorflow", "jax"):
+                return randomness.seed_everything(m, name, call)
+        for value in (choice for value in values for choice in choices(value)):
+            if type(value) is Function or (type(value) is Partial and type(value.function) is Function):
+                with m.perhaps():
+                    m.call(value, Call(call.span, [], is_open=True))
+    if marks:
+        is_pure = library in table("libraries")["names"]["pure"] and not last.endswith("_")
+        kinds = ("entropy", "drawn") if last in _LOGGING else ("checkpoint",) if is_pure else ("checkpoint", "blank")
+        for mark in only(marks, *kinds):
+            mark.used = mark.used or m.emit("handled", last, call.span)
+        if "sort" in last.lower():
+            marks = without(marks, *ORDER)
+    marks = without(merge_marks(callee.marks, marks), "blank", "length", "counter", "early")
+    if last[:1].isupper() and "." in name and library not in ("numpy", "builtins", "pathlib"):
+        thing = m.thing(name, call)
+        thing.marks = without(marks, *ORDER)
+        return thing
+    if library == "pandas" or kind_of(callee) == "frame":
+        return Unknown(marks, "frame")
+    if library in ("numpy", "scipy") or kind_of(callee) == "array":
+        return Unknown(marks, "array", "strings" if _holds_strings(call) else None)
+    return Unknown(marks) if marks else UNKNOWN
+
+
+def _holds_strings(call: Call) -> bool:
+    dtype = call.keywords.get("dtype", call.first if len(call.values) == 1 else UNKNOWN)
+    if type(dtype) is Unknown:
+        return dtype.hint == "strings"
+    return getattr(dtype, "name", None) == "builtins.str" or (type(dtype) is Const and dtype.value == "str")
+
+
+@role("plain")
+def _plain(m: Machine, name: str, api: object, call: Call) -> Value:
+    return m.thing(name, call) if name.endswith(("Generator", "wraps")) else UNKNOWN
