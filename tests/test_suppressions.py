@@ -40,7 +40,7 @@ def test_silenced(body: str) -> None:
     "body",
     [
         f"{CALL}  # noqa: E501",
-        f"{CALL}  # noqa: D",
+        f"{CALL}  # noqa: D301",
         f"{CALL}; text = '# noqa: DET301'",
         f'"""\n# detlint: ignore-file\n"""\n{CALL}',
         f"{CALL}  # detlint: ignored",
