@@ -149,6 +149,32 @@ def test_strict_mode_is_tried_for_real(tmp_path, expression, row):
     assert not torch.are_deterministic_algorithms_enabled()
 
 
+def test_a_gradient_taken_inside_forward_is_a_backward_pass(tmp_path):
+    penalty = "torch.autograd.grad(x.gather(0, torch.arange(12) % 3).square().sum(), x)[0] * x"
+    judgement = only(confirm_expression(tmp_path, (12,), penalty, device="cpu"), "gather")
+    assert (judgement.verdict, judgement.evidence) == ("stable", "measured")
+    assert any("scatter_add" in operator for operator in judgement.backward)
+
+
+def test_a_function_that_cannot_run_alone_is_left_to_the_whole_model(tmp_path):
+    source = """
+    pending = []
+
+    class Take(torch.autograd.Function):
+        forward = staticmethod(lambda context, x: x * pending.pop())
+        backward = staticmethod(lambda context, gradient: gradient)
+
+    class Net(nn.Module):
+        def forward(self, x):
+            pending[:] = [2]
+            return Take.apply(x)
+    """
+    report = confirm_here(write_model(tmp_path, source), "Net", "4", device="cpu")
+    function = only(report, "Take.apply")
+    assert function.verdict == "not-reached" and "IndexError" in function.reason
+    assert report.whole_model.distinct == 1
+
+
 def test_a_probe_that_contradicts_its_row_is_a_disagreement():
     from dataclasses import replace
 

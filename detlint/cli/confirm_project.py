@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -20,7 +21,7 @@ from detlint.runtime.confirm.job import Flags, Input, ModelJob, Target
 from detlint.runtime.confirm.launch import confirm_model
 from detlint.runtime.confirm.project_flags import importing, project_flags
 from detlint.runtime.confirm.results import Line, ModelReport
-from detlint.sources.roots import relative_path
+from detlint.sources.roots import marked_root, relative_path
 
 
 def confirm_findings(
@@ -38,33 +39,45 @@ def confirm_findings(
     checked = checked or _lint_project(root)
     known = [*findings, *(_before_baseline(checked) if checked else ())]
     device = "cpu" if checked and checked.job.settings.device == "cpu" else "auto"
-    reports, added = [], []
+    models, added = [], []
     for spelling, inputs in targets:
         try:
             target = Target.parse(spelling, root)
             file = target.file(root)
-            flags = project_flags(entry_points, relative_path(file, root) if file else None)
+            name = relative_path(file, root) if file else None
+            flags = project_flags(entry_points, name)
             report = confirm_model(ModelJob(target, tuple(map(Input.parse, inputs)), root, device, flags))
         except DetlintError as error:
             raise DetlintError(f"--confirm, {spelling}: {error}") from None
         for note in report.notes:
             warn(f"{spelling}: {note}")
-        reports.append(report)
+        models.append((report, [os.path.realpath(root / entry.path) for entry in importing(entry_points, name)]))
         added += unseen(report, known, Line(str(file or _configuration_file(root)), 1))
     added = list({(each.path, each.line, each.code): each for each in added}.values())
     reported = [each for each in added if not checked or _is_reported(each, checked.job)]
-    return in_report_order([*(with_verdict(finding, reports) for finding in findings), *reported])
+    return in_report_order([*(with_verdict(finding, models) for finding in findings), *reported])
 
 
 def confirm_in_project(job: ModelJob, timeout: float) -> ModelReport:
     file = job.target.file(Path.cwd())
-    lint_job = next(iter(plan([file or Path.cwd()], {"force-exclude": False}).jobs), None)
+    lint_job = _project_of(file)
     if lint_job is None:
         return confirm_model(job, timeout)
     root = lint_job.project.root
     report = confirm_model(replace(job, root=root, flags=job.flags or _project_flags(lint_job, file)), timeout)
     files = [*user_files(report), *([str(file)] if file else [])]
     return with_linter(report, _before_baseline(_lint_files(lint_job, files)), files)
+
+
+def _project_of(file: Path | None) -> Job | None:
+    here = Path.cwd()
+    paths = [file or here]
+    # Nothing may mark the project, yet the programs that use `models/net.py` lie beside `models`, where the user is.
+    if file and not marked_root(file.parent) and here in file.parents[:3] and here not in (Path.home(), here.parent):
+        paths.append(here)
+    jobs = plan(paths, {"force-exclude": False}).jobs
+    holders = [job for job in jobs if (file or here).is_relative_to(job.project.root)]
+    return holders[-1] if holders else None
 
 
 def _project_flags(job: Job, file: Path | None) -> Flags | None:

@@ -58,9 +58,13 @@ def with_linter(report: ModelReport, findings: Sequence[Finding], files: Sequenc
     return replace(report, judgements=tuple(judgements))
 
 
-def with_verdict(finding: Finding, reports: Sequence[ModelReport]) -> Finding:
+def with_verdict(finding: Finding, models: Sequence[tuple[ModelReport, Sequence[str]]]) -> Finding:
+    """Each report comes with the paths of the programs that import its model."""
     if not is_about_operators(finding):
         return finding
+    # One program's convolutions say nothing about another's.
+    path = os.path.realpath(finding.path)
+    reports = [report for report, programs in models if finding.code != _CONVOLUTIONS or path in programs]
     met = [(each, report) for report in reports for each in report.judgements if concerns(finding, each)]
     failing = [(each, report) for each, report in met if each.fails(report.flags)]
     open_questions = [each.reason for each, _ in met if each.verdict == "not-reached"]

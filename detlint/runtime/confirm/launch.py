@@ -50,7 +50,8 @@ def _run(job: ModelJob | RegistryJob, timeout: float) -> object:
             status = child.wait(timeout)
         except subprocess.TimeoutExpired:
             raise DetlintError(
-                f"stopped after the time limit of {timeout:g} seconds; try smaller inputs or a longer --timeout"
+                f"stopped after the time limit of {timeout:g} seconds; "
+                "try smaller inputs, or give `detlint confirm` a longer --timeout"
             ) from None
         finally:
             _stop(child)

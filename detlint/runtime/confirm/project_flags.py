@@ -13,8 +13,12 @@ def importing(entry_points: Sequence[EntryPoint], file: str | None) -> list[Entr
 
 
 def project_flags(entry_points: Sequence[EntryPoint], file: str | None) -> Flags | None:
-    """The weakest settings among the programs that import `file`, or among all if none is seen to."""
-    programs = importing(entry_points, file) or entry_points
+    """The weakest settings among the programs that import `file`.
+
+    If none is seen to, those that make any setting stand in: a download script says nothing about training.
+    """
+    deliberate = [entry for entry in entry_points if entry.strict or entry.cudnn_deterministic or entry.cudnn_benchmark]
+    programs = importing(entry_points, file) or deliberate
     if not programs:
         return None
     strict = all(entry.strict for entry in programs)

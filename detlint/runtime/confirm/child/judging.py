@@ -10,6 +10,7 @@ from typing import Any
 from detlint.catalogue.operators import Operator
 from detlint.runtime.confirm.child.conditions import Assessment
 from detlint.runtime.confirm.child.machine import RELEASE, Machine
+from detlint.runtime.confirm.child.places import summarise
 from detlint.runtime.confirm.child.recorder import Call
 from detlint.runtime.confirm.child.repeating import Experiment
 from detlint.runtime.confirm.job import Flags
@@ -69,9 +70,16 @@ def _measure(call: Call, expected: Judgement, flags: Flags, machine: Machine) ->
     assert call.arguments is not None
     # A custom backward that only calls an extension runs no operator that would show it ran.
     experiment = Experiment(_public_function(call), call.arguments, backward=call.backward_ran or call.opaque)
-    raises = experiment.strict_alert(call.settings) is not None
-    strict = (flags.strict or call.settings.strict) and not raises
-    measurement = experiment.repeat(call.settings.with_strict(strict), machine.repeats)
+    try:
+        raises = experiment.strict_alert(call.settings) is not None
+        strict = (flags.strict or call.settings.strict) and not raises
+        measurement = experiment.repeat(call.settings.with_strict(strict), machine.repeats)
+    except Exception as error:
+        # It may rely on state that the model sets up. The repeats of the whole model still cover it.
+        failure = f"it could not be repeated apart from the model ({summarise(error)})"
+        if expected.row and machine.device == "cuda":
+            return replace(expected, reason=f"{expected.reason}; {failure}")
+        return replace(expected, verdict="not-reached", reason=failure, strict_raises=False)
     reason = measurement.describe()
     if machine.device == "cuda" and expected.row:
         if expected.verdict == "varies":

@@ -30,8 +30,7 @@ def confirm_model(job: ModelJob) -> ModelReport:
     # Strict mode would stop the trace at the first alert, and replace some operators with others.
     with settings.with_strict(False).applied():
         traced = trace(model, arguments, places, keep_arguments=machine.measures)
-        with places.reporting("repeating an operator"):
-            judgements = judge(traced.calls, flags, machine)
+        judgements = judge(traced.calls, flags, machine)
         whole_model = None
         if machine.measures:
             with places.reporting("repeating the model"):
@@ -56,7 +55,10 @@ def _flags_left_behind() -> Flags:
     # With `warn_only`, convolutions still obey.
     cudnn_deterministic = now.cudnn_deterministic or (now.strict and now.warn_only)
     return Flags(
-        strict, cudnn_deterministic, now.cudnn_benchmark, origin="the model's own code, as no entry point was found"
+        strict,
+        cudnn_deterministic,
+        now.cudnn_benchmark,
+        origin="the model's own code; no entry point imports it or makes a setting",
     )
 
 

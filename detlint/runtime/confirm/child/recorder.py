@@ -67,7 +67,9 @@ class Recorder:
         return self._suspects
 
     def _on_function(self, function: Callable[..., Any], arguments: Arguments) -> Any:
-        if self._paused or self._open:
+        # A model may differentiate inside `forward`, as for a gradient penalty. That is a backward pass like ours.
+        differentiates = function in (torch.autograd.grad, torch.autograd.backward, torch.Tensor.backward)
+        if self._paused or self._open or differentiates:
             return arguments.pass_to(function)
         call = Call(getattr(function, "__name__", "call"), function, self._places.here(), Settings.current())
         if rows := matching.rows_for_function(call.name):
