@@ -24,6 +24,8 @@ class Request:
     entry_points: tuple[str, ...] = ()
     # Take the targets as edited files: add the program-level findings of the entry points that import them.
     changed: bool = False
+    # Judge every program as if it turned strict mode on, to learn what would raise.
+    assume_strict: bool = False
     jobs: int = 1
     cache_folder: Path | None = None
     # Off, every statement of every file is parsed at the start. The findings are the same.

@@ -47,7 +47,10 @@ def _request_key(request: Request, keys: dict[str, str]) -> str:
     native = [(path, _file_key(request, path)) for path in project.native_files]
     options = (request.torch, request.cpu_only, request.seed_functions, request.entry_points, request.changed)
     declared = (project.root.name, project.scripts, sorted(project.requirements.items()))
-    return digest(tool_digest(), repr((sorted(request.targets), keys, native, options, declared, request.shortcuts)))
+    return digest(
+        tool_digest(),
+        repr((sorted(request.targets), keys, native, options, declared, request.shortcuts, request.assume_strict)),
+    )
 
 
 def _decoded(stored: list[Any]) -> Analysis:

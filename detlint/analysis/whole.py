@@ -94,7 +94,7 @@ class _Runner:
     def _work(self, task: Task) -> tuple[Outcome, Parsed]:
         codebase = self.codebase
         run = run_program(codebase, task) if isinstance(task, Entry) else run_library(codebase, task)
-        evidence = Evidence(run, codebase, self.request.torch)
+        evidence = Evidence(run, codebase, self.request.torch, self.request.assume_strict)
         observations = list({repr(each[:5]): each for each in reversed(checks.observe(evidence))}.values())[::-1]
         if run.is_program:
             flags = [evidence.settings(name) for name in ("deterministic", "benchmark")]

@@ -14,7 +14,7 @@ _ROLES = {
 }
 # Operators that matter only in a program: under strict mode, or for shapes that a library does not show.
 _PROGRAM_HAZARDS = {"spatial-loss"}
-_SETTINGS = {"cudnn", "benchmark", "imap_unordered", "in_order", "worker_init_fn"}
+_SETTINGS = {"cudnn", "benchmark", "imap_unordered", "in_order", "worker_init_fn", "propagate"}
 _PADDING = r"reflect|replicate"
 _SEED = r"\b(?:time|now|getpid|hash|id|uuid1|perf_counter|time_ns)\(|seed\((?:None)?\)"
 # Common words, with what the statement must also hold.
@@ -38,7 +38,7 @@ _CONDITIONS = {
     "manual_seed_all": r"_all\s*=[^=]",
     "set_seed": _SEED,
     "seed_everything": _SEED,
-    "MultiheadAttention": r"",
+    **dict.fromkeys(("cross_entropy", "nll_loss"), r"torch\.(?:rand|zeros|ones)|interpolate\("),
     "need_weights": r"need_weights=False",
     **dict.fromkeys(("add", "sub", "inc", "dec"), r"atomic\."),
 }

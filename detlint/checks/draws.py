@@ -80,11 +80,15 @@ class Draws:
             if parts is None:
                 if is_weights or (builders and draw.name == "torch"):
                     return load
-            elif id(draw.value) in parts or any(id(builder) in parts for builder in builders) or (
-                is_weights
-                and parts
-                and type(draw.value) is not Thing
-                and (type(draw.value) is not Tensor or not builders)
+            elif (
+                id(draw.value) in parts
+                or any(id(builder) in parts for builder in builders)
+                or (
+                    is_weights
+                    and parts
+                    and type(draw.value) is not Thing
+                    and (type(draw.value) is not Tensor or not builders)
+                )
             ):
                 return load
         return None

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 from typing import Any, Literal
 
 from detlint.catalogue.releases import Release
@@ -27,6 +28,7 @@ class Evidence:
     run: Run
     codebase: Codebase
     torch: Release
+    assume_strict: bool = False
 
     def text(self, site: Site) -> str:
         return self.codebase.facts[site.path].excerpt(list(site[1:]))
@@ -64,9 +66,10 @@ class Evidence:
         frames = [(hop.path, hop.statement, hop.span, hop.receiver) for hop in event.hops()]
         frames.append((event.site.path, event.statement, list(event.site[1:]), None))
         chosen = frames[0]
-        for outer, frame in zip(frames, frames[1:], strict=False):
-            is_model = type(outer[3]) is Instance and (is_module_class(outer[3].of) or event.mode.loader is not None)
-            if is_model:
+        for outer, frame in pairwise(frames):
+            if type(outer[3]) is Instance and (
+                is_module_class(outer[3].of) or "__getitem__" in outer[3].of.frame.names
+            ):
                 break
             if frame[0] == self.run.path:
                 chosen = frame
@@ -126,6 +129,8 @@ class Evidence:
         return [e for e in events if e.mode.level <= level and reaches(e, seen_from) and not e.excludes(seen_from)]
 
     def strictness(self, event: Event | None = None, at_the_end: bool = True) -> Strictness:
+        if self.assume_strict and self.run.is_program:
+            return "strict"
         events = self.settings("strict", event)
         if event is not None and not at_the_end:
             events = [setting for setting in events if setting.index < event.index] or events

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 
 from detlint.checks.draws import Draws
@@ -10,6 +11,8 @@ from detlint.checks.observation import Observation
 from detlint.program.classes import is_module_class
 from detlint.program.events import Event
 from detlint.program.values import Instance, Map, Seq, Site, Thing, Value, choices, contents, reachable, truth
+
+_WEIGHTED = re.compile(r"\b(?:Linear|Conv(?:Transpose)?\dd|Embedding|LSTM|GRU|Parameter)\(")
 
 
 def check(evidence: Evidence) -> Iterator[Observation]:
@@ -105,4 +108,8 @@ def _hidden_layers(event: Event) -> bool:
 
 
 def _has_weights(layer: Value) -> bool:
+    if type(layer) is Instance and not layer.attributes and is_module_class(layer.of):
+        # Its constructor was not followed.
+        facts = layer.of.frame.module.facts
+        return any(_WEIGHTED.search(facts.text_of(item)) for item in facts.binders.get(layer.of.name, ()))
     return any(type(part) is Thing and "weights" in part.state for part in reachable(layer))

@@ -15,6 +15,9 @@ from detlint.program.events import OPT_IN, Event
 from detlint.program.models.operators import Match
 from detlint.program.values import UNKNOWN, Instance, Tensor, Value, kind_of, truth
 
+# Area resizing and edge padding are rare choices, so a mode that the code does not show is no reason for a note.
+_SELDOM_MODES = ("DET305", "DET307")
+
 
 def check(evidence: Evidence) -> Iterator[Observation]:
     for event in evidence.current("operator"):
@@ -37,7 +40,7 @@ def _uses(evidence: Evidence, event: Event) -> list[Event]:
 def _judge(evidence: Evidence, event: Event, use: Event, match: Match) -> Observation:
     row = match.operator
     code = row.code or ""
-    arguments = _arguments(event, use, match)
+    arguments = _arguments(evidence, event, use, match)
     verdict = TESTS[row.hazard](arguments)
     if (
         verdict.kind == "exempt"
@@ -58,20 +61,16 @@ def _judge(evidence: Evidence, event: Event, use: Event, match: Match) -> Observ
     is_cured = under_strict in ("deterministic", "runs")
     is_strict = strictness == "strict" or (strictness == "warn" and row.hazard != "attention")
     varies = verdict.kind != "stable" and row.varies_in(evidence.torch)
-    if (
-        (is_cured and is_strict)
-        or not (varies or row.mention)
-        or (not match.is_certain and code != "DET303" and not _is_likely(event))
-    ):
+    if (is_cured and is_strict) or not (varies or row.mention) or (not match.is_certain and code in _SELDOM_MODES):
         return Observation(code, event.site, None)
     severity: Severity = row.severity
-    message = f"{quoted} {verdict.effect or row.effect}" + ("" if verdict.effect else " on CUDA")
+    message = f"on CUDA, {quoted} {verdict.effect or row.effect}"
     if not match.is_certain:
         severity, message = "note", f"{message}, if {_deciding(match)}"
-    elif verdict.kind == "perhaps" or (strictness == "maybe" and is_cured) or _handles_data(evidence, use, row.phase):
+    elif verdict.kind == "perhaps" or (strictness == "maybe" and is_cured):
         severity = "note"
-    if severity == "note" and row.severity == "warning" and _handles_data(evidence, use, row.phase):
-        return Observation(code, event.site, None)
+    if row.phase == "backward" and _handles_data(evidence, use):
+        return Observation(code, event.site, None, is_inference=True)
     trace = evidence.trace(event)
     cured = is_cured and varies
     return evidence.observe(
@@ -79,23 +78,22 @@ def _judge(evidence: Evidence, event: Event, use: Event, match: Match) -> Observ
     )
 
 
-def _is_likely(event: Event) -> bool:
-    """An unknown mode is worth a note where the call is there for its mode: resizing and pooling, not padding."""
-    return "pad" not in event.name.lower() and "Conv" not in event.name
-
-
 def _deciding(match: Match) -> str:
     name, allowed = next(iter(match.operator.when.items()))
     return f"`{name}` is {' or '.join(map(repr, allowed))}"
 
 
-def _arguments(event: Event, use: Event, match: Match) -> Arguments:
+def _arguments(evidence: Evidence, event: Event, use: Event, match: Match) -> Arguments:
     arguments = dict(match.arguments)
     if use is not event:
         call = use.details["call"]
         arguments.update(zip(("input", "target"), call.positional, strict=False))
-    if event.name.endswith((".index_select", ".take")):
-        arguments["picks rows"] = UNKNOWN
+    if match.operator.hazard == "repeated-pick":
+        written = evidence.text(event.site).rpartition(event.name.rpartition(".")[2] + "(")[2].partition(",")[2]
+        if name_pattern("distinct_indices").search(written):
+            arguments["index"] = Tensor(traits=("distinct",))
+        elif event.name.endswith((".index_select", ".take")) or name_pattern("repeating_indices").search(written):
+            arguments["picks rows"] = UNKNOWN
     return arguments
 
 
@@ -136,9 +134,15 @@ def _has_no_gradient(evidence: Evidence, event: Event, use: Event, code: str | N
     return (type(source) is Tensor and (source.grad is False or bool(source.integer))) or kind_of(source) == "array"
 
 
-def _handles_data(evidence: Evidence, use: Event, phase: str) -> bool:
-    """In a library, the names around a call may show that it works on input data or on results."""
-    if evidence.run.is_program or phase != "backward":
+def _handles_data(evidence: Evidence, use: Event) -> bool:
+    """Where no training is in sight, the names around a call may show that it works on input data or on results."""
+    if use.kind == "operator" and use.details["uses"] is not None:
+        return False
+    if use.name.endswith(("interpolate", "pad")) and name_pattern("labels").match(
+        evidence.text(use.site).partition("(")[2]
+    ):
+        return True
+    if evidence.run.is_program and evidence.run.of("train"):
         return False
     hops = use.hops()
     if any(
@@ -149,7 +153,7 @@ def _handles_data(evidence: Evidence, use: Event, phase: str) -> bool:
     names = [
         name
         for hop in hops
-        for name in (hop.label.rpartition(" ")[2].split(".") + [hop.code.facts.path if hop.code else ""])
+        for name in (*hop.label.rpartition(" ")[2].split("."), hop.code.facts.path if hop.code else "")
     ]
     if hops and type(hops[0].receiver) is Instance and is_module_class(hops[0].receiver.of):
         names = [hop.code.name for hop in hops if hop.code]

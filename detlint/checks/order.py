@@ -2,14 +2,19 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 
 from detlint.checks.evidence import Evidence
 from detlint.checks.observation import Observation
+from detlint.findings import Severity
 from detlint.program.entry_points import is_build_script
 from detlint.program.events import Event
+from detlint.program.models.order import FIRST
 from detlint.program.values import Mark
 
+_SERIES = re.compile(r"(?i)ckpt|checkpoint|\.pth?\b|epoch|latest")
+_ONE_KIND = re.compile(r"glob\(| if ")
 _SORT = "Wrap it in `sorted(...)`. That changes the order once, and with it any split or label derived from it."
 
 
@@ -54,7 +59,15 @@ def _used(evidence: Evidence, code: str, event: Event, use: Event) -> Observatio
         message = (
             f"{quoted} gives file-system order, which differs between copies of the data, and is {use.name} unsorted"
         )
-        return evidence.observe(code, worst, message, _SORT, site=event.site, trace=trace, repair={"kind": "sort"})
+        # A search for one kind of file usually expects a single match; checkpoints come in series.
+        text = evidence.statement_text(event)
+        is_search = (
+            use.name == FIRST
+            and not _SERIES.search(text)
+            and (_ONE_KIND.search(text) or use.statement != event.statement)
+        )
+        severity: Severity | None = "note" if is_search else None
+        return evidence.observe(code, worst, message, _SORT, severity, event.site, trace=trace, repair={"kind": "sort"})
     if code == "DET504":
         message = f"{quoted} yields results as they finish, and they are {use.name} in that order"
         return evidence.observe(

@@ -17,6 +17,7 @@ from detlint.program.values import Const, option_of, truth
 _CODES = {"torch": "DET101", "numpy": "DET102", "random": "DET103"}
 _NAMES = {"torch": "torch's global generator", "numpy": "numpy's global generator", "random": "Python's `random`"}
 _CALLS = {"torch": "torch.manual_seed(seed)", "numpy": "np.random.seed(seed)", "random": "random.seed(seed)"}
+_LINES_OF_A_MODULE = 50
 
 
 def check(evidence: Evidence) -> Iterator[Observation]:
@@ -29,7 +30,9 @@ def check(evidence: Evidence) -> Iterator[Observation]:
     for generator, code in _CODES.items():
         own = [draw for draw in draws.unseeded if generator_of(draw) == generator]
         candidates = [draw for draw in own if draw not in explained]
-        first = min(candidates, key=lambda draw: (_is_doubtful(evidence, draws, draw), draw.index), default=None)
+        first = min(
+            candidates, key=lambda d: (not d.by_default, _is_doubtful(evidence, draws, d), d.index), default=None
+        )
         if first is None:
             continue
         seeds = [s for s in evidence.run.of("seed") if s.name == generator and reaches(s, first, generator)]
@@ -55,11 +58,18 @@ def _is_doubtful(evidence: Evidence, draws: Draws, draw: Event) -> bool:
 
 
 def _severity(evidence: Evidence, draws: Draws, draw: Event) -> Severity:
-    # The main guard of a module that others import, and that trains nothing, is a demonstration.
-    is_demonstration = evidence.run.path in evidence.codebase.importers and not evidence.trains
-    is_demonstration = is_demonstration and not draw.mode.importing and not evidence.run.of("load")
-    is_demonstration = is_demonstration and "parse_args" not in evidence.codebase.facts[evidence.run.path].outline.calls
-    return "note" if draw.by_default and (is_demonstration or _is_doubtful(evidence, draws, draw)) else "warning"
+    is_mild = _is_demonstration(evidence, draw) or _is_doubtful(evidence, draws, draw)
+    return "note" if draw.by_default and is_mild else "warning"
+
+
+def _is_demonstration(evidence: Evidence, draw: Event) -> bool:
+    """The main guard of a module of definitions, which tries them out on random input."""
+    outline = evidence.codebase.facts[evidence.run.path].outline
+    if draw.mode.importing or evidence.trains or evidence.run.of("load") or "parse_args" in outline.calls:
+        return False
+    in_classes = sum(item.last - item.first for item in outline.items if item.kind == "class")
+    is_mostly_classes = in_classes > max(_LINES_OF_A_MODULE, outline.items[-1].last // 2)
+    return is_mostly_classes or evidence.run.path in evidence.codebase.importers
 
 
 def _source(evidence: Evidence, draw: Event) -> str:

@@ -73,10 +73,8 @@ def _benchmark(evidence: Evidence, event: Event) -> Observation:
     quoted, remedy = evidence.quote(event.site), "Set it to False. That can cost speed when input shapes are fixed."
     effect = "cuDNN pick algorithms by timing them, so runs can pick different ones"
     if state is False and option is not None:
-        if (
-            not event.by_default
-            or (event.details["api"].endswith("Trainer")
-            and "benchmark" not in evidence.text(event.site))
+        if not event.by_default or (
+            event.details["api"].endswith("Trainer") and "benchmark" not in evidence.text(event.site)
         ):
             return Observation("DET201", event.site, None)
         return evidence.observe(
@@ -149,6 +147,8 @@ def _ineffective(evidence: Evidence, event: Event) -> Iterator[Observation]:
         return
     if not name.startswith(("torch.backend", "torch.cudnn.", "torch.cuda.")) and name.count(".") != 1:
         return
+    if name.startswith("torch.backends.") and name.split(".")[2] in table("libraries")["names"]["backends"]:
+        return
     close = difflib.get_close_matches(last.lower(), [key.rpartition(".")[2] for key in known], 1, 0.75)
     if close and name.startswith("torch.") and (close[0] != "enabled" or ".cudnn." in name):
         meant = _CUDNN + close[0]
@@ -162,7 +162,9 @@ def _ineffective(evidence: Evidence, event: Event) -> Iterator[Observation]:
 
 
 def _cublas(evidence: Evidence) -> Iterator[Observation]:
-    if evidence.torch > _LAST_NEEDING_CUBLAS or evidence.strictness() != "strict" or evidence.gpu_sign is None:
+    if evidence.torch > _LAST_NEEDING_CUBLAS or evidence.strictness() != "strict":
+        return
+    if evidence.gpu_sign is None or not evidence.settings("strict"):
         return
     values = [text_of(event.value) for event in evidence.settings("CUBLAS_WORKSPACE_CONFIG")]
     if values and values[-1] in (*_CUBLAS_VALUES, None):

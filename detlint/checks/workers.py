@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 
 from detlint.checks.evidence import Evidence
 from detlint.checks.observation import Observation
 from detlint.program.events import Event
-from detlint.program.values import Const, Thing, is_none, truth
+from detlint.program.values import FROM_CALLER, Const, Member, Thing, is_none, truth
 
 _REMEDY = "Seed it in `worker_init_fn` from `torch.initial_seed()`, which differs for each worker and epoch."
 
@@ -15,7 +16,7 @@ _REMEDY = "Seed it in `worker_init_fn` from `torch.initial_seed()`, which differ
 def check(evidence: Evidence) -> Iterator[Observation]:
     seeds = [seed for seed in evidence.run.of("seed") if seed.mode.in_worker and _starts_a_worker(seed)]
     for seed in seeds:
-        if type(seed.value) is Const and not is_none(seed.value) and seed.name != "cuda" and _has_workers(seed):
+        if _is_fixed(evidence, seed) and seed.name != "cuda" and _has_workers(seed):
             message = f"{evidence.quote(seed.site)} gives every worker the same seed in every epoch, so they repeat each other's draws"
             yield evidence.observe("DET503", seed, message, _REMEDY)
     for draw in evidence.run.of("worker-draw"):
@@ -24,6 +25,13 @@ def check(evidence: Evidence) -> Iterator[Observation]:
         if created is not None and not created.mode.in_worker and _has_workers(draw):
             message = f"{evidence.quote(created.site)} is copied into every DataLoader worker, so they repeat each other's draws"
             yield evidence.observe("DET503", draw, message, _REMEDY, site=created.site)
+
+
+def _is_fixed(evidence: Evidence, seed: Event) -> bool:
+    if type(seed.value) is Const:
+        return not is_none(seed.value)
+    is_a_name = re.search(r"\([\w.]*seed\)$", evidence.text(seed.site), re.IGNORECASE) is not None
+    return is_a_name and (seed.value.marks == (FROM_CALLER,) or (type(seed.value) is Member and not seed.value.marks))
 
 
 def _starts_a_worker(seed: Event) -> bool:

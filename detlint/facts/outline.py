@@ -24,7 +24,8 @@ _PLAIN_DECORATOR = re.compile(
 _TARGETS = re.compile(r"(?:(?:else|try|finally)\s*:\s*)?([\w\s,.*()\[\]\"]+?)\s*(?::[^=]+)?(?:[-+*/|&%]|//)?=(?!=)")
 _OTHER_TARGETS = re.compile(r"\bas\s+(\w+)|^for\s+(.+?)\s+in\b|^(\w+)\.(?:append|extend|update|add|insert|sort)\(")
 _HEAD_WORD = re.compile(r"(?<![\w.])[^\W\d]\w*")
-_ALIAS = re.compile(r"(\w+)\s*=\s*(?:(?:functools\.)?partial\(\s*)?(?:\w+\.)*(\w+)\s*(?:$|,|if\b)")
+_ALIAS = re.compile(r"(\w+)\s*(?::[^=]+)?=(?!=)")
+_MENTIONED = re.compile(r"(?<!\w)(\w+)\s*(?:$|[,)\]}]|(?:if|else)\b)")
 _MAIN_GUARD = re.compile(r"if\W*(?:__name__\s*(?:==|in|is)|\"\"\s*==\s*__name__)")
 
 
@@ -103,8 +104,9 @@ class _Outliner:
         words = self.triggers.names
         aliases = {i.alias for i in self.imports if i.alias and i.name in words}
         for line in self.lines:
-            if not line.indent and (found := _ALIAS.match(line.code)) and found[2] in words:
-                aliases.add(found[1])
+            if not line.indent and (found := _ALIAS.match(line.code)):
+                if not words.isdisjoint(_MENTIONED.findall(line.code, found.end(), 2000)):
+                    aliases.add(found[1])
         return aliases
 
     def _items(self, lines: list[Line], top: bool) -> list[Item]:

@@ -81,7 +81,7 @@ def concatenate(parts: Sequence[Value]) -> Value:
     text = "".join(map(pattern_of, parts))[:LONGEST_TEXT]
     if all(type(part) is Const for part in parts):
         return derived(text, parts)
-    return Unknown(without(marks_of(parts), *ORDER, "length"), "str", text)
+    return Unknown(without(marks_of(parts), *ORDER, "length", "secret"), "str", text)
 
 
 def binary(m: Machine, name: str, left: Value, right: Value, span: Span) -> Value:
@@ -162,7 +162,7 @@ def compare(name: str, left: Value, right: Value) -> Value:
         return derived(answers.pop(), (*choices(left), *choices(right)))
     if name not in ("Is", "In") and Tensor in (type(left), type(right)):
         return Tensor(integer=True, grad=False)
-    return Unknown(only(merge_marks(left.marks, right.marks), "caller"))
+    return Unknown(only(merge_marks(left.marks, right.marks), "caller"), "bool")
 
 
 def _answer(name: str, left: Value, right: Value) -> bool | None:

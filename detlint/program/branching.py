@@ -105,7 +105,7 @@ def loop(m: Machine, iterable: Value, span: Span, body: Callable[[Value], int], 
         if changes is not None:
             widen(m, changes)
         frame.loop_exits.append(dict(frame.names))
-        m.mode = outer._replace(region=m.tick(), order=merge_marks(outer.order, order))
+        m.mode = outer._replace(region=m.tick(), loop=m.clock, order=merge_marks(outer.order, order))
     ending = NEXT
     for item in items:
         ending = body(item)

@@ -249,8 +249,7 @@ def _call_instance(m: Machine, instance: Instance, arguments: Call) -> Value:
 def _call_member(m: Machine, member: Member, arguments: Call) -> Value:
     owner, name = member.owner, member.name
     if type(owner) is Class and name == "apply" and (forward := find_member(m, owner, "forward")):
-        with m.under(no_grad=True):
-            call(m, forward, arguments.with_arguments([Thing("context", {}, [], m.clock), *arguments.positional]))
+        call(m, forward, arguments.with_arguments([Thing("context", {}, [], m.clock), *arguments.positional]))
         return Tensor()
     if type(owner) is Unknown and owner.kind is None and not m.is_library and name not in _COMMON_METHODS:
         if (result := _call_by_name(m, name, arguments)) is not None:

@@ -36,6 +36,7 @@ _TRAITS = {
     "functools.cached_property": "property",
 }
 _COLLECTION = re.compile(r"(?:\w+\.)?(?:Optional\[)?(list|set|frozenset|sequence|iterable|tuple)\[(str|int)\b", re.I)
+_STOCK_BACKWARD = re.compile(r"aten(?:::|\.)\w+_backward|autograd\.(?:grad|backward)\(")
 _FIELD = re.compile(r"\s*\w+\s*:")
 
 
@@ -86,7 +87,10 @@ def _code(m: Machine, line: int, column: int, item: Item | None, node: Node | No
 
 def _function(m: Machine, code: Code) -> Function:
     function = Function(code, m.frame, m.clock)
-    function.owner = m.frame.defines
+    owner = function.owner = m.frame.defines
+    # A custom function records no graph of its own, though its backward pass may call torch's.
+    if owner and "torch.autograd.Function" in owner.externals and not _STOCK_BACKWARD.search("".join(code.facts.lines)):
+        function.traits["no_grad"] = True
     return function
 
 

@@ -54,6 +54,8 @@ class Mode(NamedTuple):
     # Objects older than this may or may not be changed by a write; older than `frozen`, they are not.
     region: int = 0
     frozen: int = 0
+    # Objects older than this may have been changed by an earlier round of a loop.
+    loop: int = 0
     silent: bool = False
 
 

@@ -66,9 +66,20 @@ def run_library(codebase: Codebase, path: str) -> Run:
 def _hot_units(codebase: Codebase, path: str) -> list[Unit]:
     facts = codebase.facts[path]
     outline = facts.outline
-    borrowed = (statement for statement in outline.imports if statement.name in codebase.aliases)
-    lines = {line for statement in borrowed for line in outline.calls.get(statement.alias or statement.name or "", ())}
-    return [Unit(facts, owner, item) for owner, item in units(outline.items) if item.hot or item.first in lines]
+    borrowed = {i.alias or i.name for i in outline.imports if i.name in codebase.aliases}
+    borrowed.update(name for other in codebase.imports_of(path) for name in codebase.facts[other].outline.aliases)
+    every = [Unit(facts, owner, item) for owner, item in units(outline.items) if item.kind != "import"]
+    if not borrowed:
+        return [unit for unit in every if unit.item.hot]
+    # A table at the top of the file hands an alias on to the functions that use the table.
+    for unit in every:
+        if unit.owner is None and unit.item.kind == "other" and _mentions(unit, borrowed):
+            borrowed.update(unit.item.names)
+    return [unit for unit in every if unit.item.hot or _mentions(unit, borrowed)]
+
+
+def _mentions(unit: Unit, names: set[str | None]) -> bool:
+    return not names.isdisjoint(re.findall(r"\w+", unit.facts.text_of(unit.item)))
 
 
 class _Examiner:
@@ -108,7 +119,7 @@ class _Examiner:
         later = {event.site for kind in _CONTEXTUAL for event in self._since(kind, before)}
         for event in own:
             event.details["superseded"] = event.site in later
-        if escapes and not called:
+        if escapes and not called and not self.facts.lines[unit.item.first - 1].lstrip().startswith("@"):
             for unordered in only(deep_marks([result]), "listing"):
                 self.m.emit("escape", unit.item.names[0], [1, 1, 1, 1], mark=unordered)
 

@@ -36,8 +36,9 @@ from detlint.program.values import (
 
 
 def subscript(m: Machine, owner: Value, index: Value, span: Span) -> Value:
-    if index.marks:
-        order.used_as_index(m, owner, index, span)
+    for part in index.items if type(index) is Seq and index.kind == "tuple" else (index,):
+        if part.marks:
+            order.used_as_index(m, owner, part, span)
     if type(owner) is Either:
         return join(subscript(m, choice, index, span) for choice in owner.choices)
     if type(owner) is Seq:
@@ -75,9 +76,10 @@ def subscript(m: Machine, owner: Value, index: Value, span: Span) -> Value:
 def _item(m: Machine, owner: Seq, index: Value, span: Span) -> Value:
     bounds = _bounds(index)
     is_slice = type(index) is Thing and index.name == "slice"
+    is_first = type(index) is Const and index.value == 0
     in_step = any(mark.data is owner for mark in only(index.marks, "counter"))
     if owner.marks and not owner.single and not in_step and bounds not in (slice(None), slice(None, None, -1)):
-        order.use(m, only(owner.marks, *ORDER), "sliced" if is_slice else "indexed", span)
+        order.use(m, only(owner.marks, *ORDER), "sliced" if is_slice else order.FIRST if is_first else "indexed", span)
     if is_slice:
         if owner.exact and bounds is not None:
             return m.sequence(owner.items[bounds], True, owner.marks, owner.kind)

@@ -41,6 +41,7 @@ from detlint.program.values import (
 _RETURNING_SELF = {"to", "cuda", "cpu", "float", "half", "double", "bfloat16", "requires_grad_", "type", "share_memory"}
 _ADDING = {"append", "extend", "insert", "add_module", "register_module", "update"}
 _CONTAINERS = ("torch.nn.Sequential", "torch.nn.ModuleList", "torch.nn.ModuleDict")
+_MESSAGE_PASSING = "torch_geometric.nn.MessagePassing"
 _WEIGHTLESS = ("Pool", "Pad", "Upsampl", "Flatten", "Identity", "ReLU", "Dropout", "Tanh", "Sigmoid", "GELU", "Loss")
 
 
@@ -61,7 +62,7 @@ def build(m: Machine, name: str, call: Call, parameters: tuple[str, ...] = ()) -
     layer.state["module"] = True
     for mark in only(deep_marks(call.values, 1), "checkpoint"):
         mark.used = mark.used or m.emit("handled", "layer", call.span)
-    if name in spellings() and (event := operators.apply(m, name, call, layer)):
+    if name in spellings() and not name.endswith("MessagePassing") and (event := operators.apply(m, name, call, layer)):
         layer.events.append(event)
     if "device" in call.keywords:
         tensors.device_of(m, call.keywords["device"], call.span)
@@ -262,8 +263,13 @@ def _traversal(m: Machine, owner: Instance | Thing, name: str, call: Call) -> Va
 
 
 def _propagate(m: Machine, owner: Instance | Thing, call: Call) -> bool:
-    if type(owner) is Instance and owner.base is not None:
-        _run(m, owner.base, call)
+    if type(owner) is Instance and _MESSAGE_PASSING in owner.of.externals:
+        chosen = (
+            owner.attributes.get("aggr"),
+            owner.base and (owner.base.arguments.get("aggr") or next(iter(owner.base.parts), None)),
+        )
+        aggregation = call.first if kind_of(call.first) == "str" else next(filter(None, chosen), Const("sum"))
+        operators.apply(m, _MESSAGE_PASSING, Call(call.span, [aggregation]))
         for hook in ("message", "update"):
             if any(hook in each.frame.names for each in owner.of.order):
                 m.call(m.attribute(owner, hook, call.span), Call(call.span, [], is_open=True))
@@ -318,6 +324,8 @@ def method_of_unknown(m: Machine, owner: Value, name: str, call: Call) -> Value 
     if name == "load_state_dict":
         receiver = str(call.node[1][1]).lower() if call.node and call.node[1][0] == "attr" else ""
         return UNKNOWN if any(word in receiver for word in ("optim", "sched", "scaler")) else _load(m, owner, call)
+    if name == "parameters" and not call.values:
+        return m.sequence([Tensor(grad=True, traits=("parameter",))])
     if name == "eval" and not call.values:
         m.emit("train-mode", "eval", call.span, UNKNOWN)
         return owner
@@ -335,7 +343,7 @@ def method_of_unknown(m: Machine, owner: Value, name: str, call: Call) -> Value 
         )
     if name in ("to", "cuda") and not is_none(owner):
         moved = tensors.call_method(m, Tensor(owner.marks), name, call)
-        is_copy = moved is not None and only(moved.marks, "early")
+        is_copy = type(moved) is Tensor and (moved.integer or only(moved.marks, "early"))
         return (
             moved
             if is_copy or "non_blocking" in call.keywords

@@ -60,7 +60,7 @@ def _start_worker(m: Machine, loader: Thing, span: Span) -> None:
     initialise = loader.arguments.get("worker_init_fn", NONE)
     if _has_workers(loader) and not is_none(initialise):
         follows, m.follows_everything = m.follows_everything, True
-        with m.under(loader=loader, in_worker=True):
+        with m.under(loader=loader, in_worker=True, region=0):
             m.call(initialise, Call(span, [_WORKER]))
         m.follows_everything = follows
 

@@ -7,6 +7,7 @@ import posixpath
 from detlint.catalogue.apis import Api
 from detlint.facts.nodes import Span
 from detlint.program import paths
+from detlint.program.events import MAYBE
 from detlint.program.machine import Call, Machine
 from detlint.program.models.registry import role
 from detlint.program.values import (
@@ -32,12 +33,19 @@ from detlint.program.values import (
     without,
 )
 
+FIRST = "cut to its first element"
 _PATH = Unknown(kind="path")
 
 
 def use(m: Machine, marks: Marks, how: str, span: Span) -> None:
     for mark in marks:
-        if mark.used is None or (not mark.used.by_default and m.mode.level < mark.used.mode.level):
+        earlier = mark.used
+        is_surer = earlier is not None and not earlier.by_default and m.mode.level < earlier.mode.level
+        if (
+            earlier is None
+            or is_surer
+            or (earlier.name == FIRST != how and m.mode.level <= max(earlier.mode.level, MAYBE))
+        ):
             mark.used = m.emit("order-use", how, span)
 
 
@@ -93,7 +101,9 @@ def _element_kind(value: Value) -> str | None:
     if type(value) is Seq and value.items:
         inner = {_element_kind(item) if type(item) is not Seq else None for item in value.items}
         return next((found for found in ("strings", "paths", "objects", None) if found in inner), "number")
-    is_layer = type(value) is Thing and value.name.startswith("torch.nn.")
+    is_layer = (
+        "parameter" in value.traits if type(value) is Tensor else type(value) is Thing and "module" in value.state
+    )
     return "objects" if is_layer or isinstance(value, Instance | Class | Function) else None
 
 

@@ -7,7 +7,21 @@ from detlint.program.machine import Call, Machine
 from detlint.program.models import layers, order, tensors
 from detlint.program.models.registry import role
 from detlint.program.models.unknown import opaque
-from detlint.program.values import ORDER, UNKNOWN, Marks, Seq, Tensor, Value, choices, deep_marks, only
+from detlint.program.values import (
+    ORDER,
+    UNKNOWN,
+    Marks,
+    Seq,
+    Tensor,
+    Unknown,
+    Value,
+    choices,
+    contents,
+    deep_marks,
+    marks_of,
+    merge_marks,
+    only,
+)
 
 
 @role("positional")
@@ -19,7 +33,7 @@ def _positional(m: Machine, name: str, api: Api, call: Call) -> Value:
     marks = deep_marks(call.values[:2], 3)
     if name.endswith((".dump", ".save")):
         # A dict that is written out is read back by key.
-        marks = tuple(mark for mark in marks if mark.kind == "listing" or mark in _in_lists(call.first))
+        marks = _in_lists(call.first)
     order.use(m, only(marks, *ORDER), f"passed to `{name}`", call.span)
     order.use(m, tuple(mark.data for mark in only(marks, "position")), "numbered", call.span)
     if layers.is_layer_name(name):
@@ -31,6 +45,6 @@ def _positional(m: Machine, name: str, api: Api, call: Call) -> Value:
     return result
 
 
-def _in_lists(value: Value) -> Marks:
-    inner = getattr(value, "entries", {}).values()
-    return deep_marks([each for each in (value, *inner) if type(each) is Seq], 2)
+def _in_lists(value: Value, depth: int = 3) -> Marks:
+    inner = marks_of(Unknown(_in_lists(part, depth - 1)) for part in contents(value)[:32]) if depth else ()
+    return merge_marks(value.marks, inner) if type(value) is Seq else inner

@@ -112,10 +112,12 @@ def _sorted(m: Machine, call: Call) -> Value:
 @function("len")
 def _len(m: Machine, call: Call) -> Value:
     value = call.first
-    if type(value) is Seq:
-        if value.exact and value.kind == "tuple":
+    if type(value) is Seq and value.exact:
+        is_settled = value.kind == "list" and value.items and value.born >= m.mode.loop and not m.is_library
+        if is_settled or value.kind == "tuple":
             return Const(len(value.items), only(value.marks, "caller"))
-        return Unknown((Mark("length", data=value),), "int")
+    if counted := [choice for choice in choices(value) if type(choice) is Seq]:
+        return Unknown(tuple(Mark("length", data=each) for each in counted), "int")
     if type(value) is Map and m.mode.order and m.is_uncertain(value):
         return Unknown(order.positions(m.mode.order), "int")
     return INTEGER
@@ -193,7 +195,7 @@ def _next(m: Machine, call: Call) -> Value:
     is_search = len(call.positional) > 1 or (call.node is not None and call.node[2] and call.node[2][0][0] == "comp")
     is_top_of_walk = any(mark.data is not None for mark in only(unordered, "listing"))
     if not (type(source) is Seq and source.single) and not is_search and not is_top_of_walk:
-        order.use(m, unordered, "indexed", call.span)
+        order.use(m, unordered, order.FIRST, call.span)
     return join([*items, *call.positional[1:]])
 
 

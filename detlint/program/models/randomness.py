@@ -93,12 +93,16 @@ def _draw(m: Machine, name: str, api: Api, call: Call) -> Value:
         _pick_from(m, call)
     gives = api.row.get("gives")
     marks: tuple[Mark, ...] = ()
-    if draws_globally(api, call.named(api.parameters), call.is_open):
+    has_no_choice = (
+        name.endswith(".choice") and type(call.first) is Seq and call.first.exact and len(call.first.items) == 1
+    )
+    if draws_globally(api, call.named(api.parameters), call.is_open) and not has_no_choice:
         purpose = "weights" if gives == "filled" and _is_weight(m, name, call.first) else "sample"
         event = draw(m, api.row["generator"], name, call.span, purpose, call.first if gives == "filled" else UNKNOWN)
         marks = (Mark("drawn", event),)
     if gives == "filled":
-        tensors.fill(m, call.first, call.span)
+        for value in call.values:
+            tensors.fill(m, value, call.span)
         return call.first
     if gives == "subsets":
         return m.sequence([call.first])

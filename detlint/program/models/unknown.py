@@ -13,6 +13,7 @@ from detlint.program.values import (
     Const,
     Function,
     Partial,
+    Seq,
     Unknown,
     Value,
     choices,
@@ -35,12 +36,15 @@ def opaque(m: Machine, name: str, call: Call, callee: Value, calls_back: bool = 
         if "eed" in last or "etermini" in last or "eproduc" in last:
             if name_pattern("seeding").search(last) and library not in ("torch", "numpy", "tensorflow", "jax"):
                 return randomness.seed_everything(m, name, call)
-        for value in (choice for value in values for choice in choices(value)):
+        for value in (choice for each in values for choice in choices(each)):
             if type(value) is Function or (type(value) is Partial and type(value.function) is Function):
                 with m.perhaps():
                     m.call(value, Call(call.span, [], is_open=True))
-    if marks:
-        is_pure = library in table("libraries")["names"]["pure"] and not last.endswith("_")
+    is_pure = library in table("libraries")["names"]["pure"] and not last.endswith("_")
+    for value in () if is_pure or last in _LOGGING else values:
+        if type(value) is Seq and value.kind == "list" and not m.is_library:
+            value.exact = False
+    if marks and last != "update":
         kinds = ("entropy", "drawn") if last in _LOGGING else ("checkpoint",) if is_pure else ("checkpoint", "blank")
         for mark in only(marks, *kinds):
             mark.used = mark.used or m.emit("handled", last, call.span)
