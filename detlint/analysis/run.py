@@ -61,4 +61,7 @@ def _decoded(stored: list[Any]) -> Analysis:
         fields["entry_points"] = tuple(fields["entry_points"])
         fields["trace"] = tuple(Step(*step) for step in fields["trace"])
         findings.append(Finding(**fields))
-    return Analysis(tuple(findings), tuple(EntryPoint(*[*row[:-1], tuple(row[-1])]) for row in stored[1]))
+    return Analysis(
+        tuple(findings),
+        tuple(EntryPoint(path, strict, cudnn, tunes, tuple(files)) for path, strict, cudnn, tunes, files in stored[1]),
+    )

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import gc
+import os
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
@@ -28,6 +29,7 @@ Task = Entry | str
 # Statements that a run had to parse, by file, for the parent process to keep.
 Parsed = dict[str, dict[str, str]]
 _WORTH_A_POOL = 24
+_LINES_BETWEEN_COLLECTIONS = 100_000
 _MEND = "Mend the file, or exclude it."
 
 
@@ -84,7 +86,7 @@ class _Runner:
             _ = self.codebase.importers, self.codebase.calling_files
             gc.freeze()
         outcomes = []
-        for _task, (outcome, parsed) in run_all(self._work, tasks, jobs, self._crashed):
+        for _task, (outcome, parsed) in run_all(self._work, tasks, jobs, self._failed):
             outcomes.append(outcome)
             for path, statements in parsed.items():
                 self.codebase.facts[path].adopt(statements)
@@ -92,6 +94,16 @@ class _Runner:
         return outcomes
 
     def _work(self, task: Task) -> tuple[Outcome, Parsed]:
+        try:
+            return self._follow(task)
+        except Exception as error:
+            if os.environ.get("DETLINT_DEBUG"):
+                raise
+            # One file that trips the analysis must not cost the findings in all the others.
+            cause = f"detlint failed while following this file ({type(error).__name__}), so findings may be missing"
+            return self._failed(task, cause, "This is a bug in detlint. DETLINT_DEBUG=1 shows the details to report.")
+
+    def _follow(self, task: Task) -> tuple[Outcome, Parsed]:
         codebase = self.codebase
         run = run_program(codebase, task) if isinstance(task, Entry) else run_library(codebase, task)
         evidence = Evidence(run, codebase, self.request.torch, self.request.assume_strict)
@@ -105,7 +117,7 @@ class _Runner:
             outcome = Outcome(run.path, False, observations, extensions.declarations(run, codebase), set(), set())
         parsed = {path: fresh for path in sorted(run.touched) if (fresh := codebase.facts[path].take_fresh())}
         self._garbage += run.size
-        if self._garbage > 30_000:
+        if self._garbage > _LINES_BETWEEN_COLLECTIONS:
             self._garbage = 0
             for each in codebase.facts.values():
                 each.release()
@@ -113,9 +125,9 @@ class _Runner:
         return outcome, parsed
 
     @staticmethod
-    def _crashed(task: Task) -> tuple[Outcome, Parsed]:
+    def _failed(task: Task, cause: str = CRASHED, remedy: str = _MEND) -> tuple[Outcome, Parsed]:
         path = task.path if isinstance(task, Entry) else task
-        observation = Observation("DET001", Site(path, 1, 1, 1, 1), "error", CRASHED, _MEND)
+        observation = Observation("DET001", Site(path, 1, 1, 1, 1), "error", cause, remedy)
         return Outcome(path, False, [observation], [], set(), set()), {}
 
 

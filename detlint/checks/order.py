@@ -63,6 +63,7 @@ def _used(evidence: Evidence, code: str, event: Event, use: Event) -> Observatio
         text = evidence.statement_text(event)
         is_search = (
             use.name == FIRST
+            and use.stack is event.stack
             and not _SERIES.search(text)
             and (_ONE_KIND.search(text) or use.statement != event.statement)
         )

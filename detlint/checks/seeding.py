@@ -53,7 +53,10 @@ def check(evidence: Evidence) -> Iterator[Observation]:
 
 
 def _is_doubtful(evidence: Evidence, draws: Draws, draw: Event) -> bool:
-    """Not in a plain run, or weights for which an option names a checkpoint."""
+    """Not in a plain run, or weights for which an option names a checkpoint, or that are only converted."""
+    run = evidence.run
+    if run.of("checkpoint") and not run.of("forward") and not run.of("train") and draw.details["purpose"] == "weights":
+        return True
     return not draw.by_default or (not evidence.trains and draws.replaced_by(draw, by_default=False) is not None)
 
 

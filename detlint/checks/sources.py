@@ -105,7 +105,7 @@ def _varying_seed(evidence: Evidence, seed: Event) -> Iterator[Observation]:
             f"the seed comes from {kind}{evidence.quote(origin.site)}, which differs in every run",
             "Use a fixed seed by default. To vary runs on purpose, log the seed and accept it as an option.",
             severity,
-            _handed_over(seed, origin),
+            _handed_over(evidence, seed, origin),
             trace=(*evidence.trace(origin, "differs in every run"), (seed.site.path, seed.site.line, "seeds with it")),
         )
         return
@@ -140,7 +140,8 @@ def _is_logged(evidence: Evidence, origin: Event) -> bool:
     )
 
 
-def _handed_over(seed: Event, origin: Event) -> Site:
+def _handed_over(evidence: Evidence, seed: Event, origin: Event) -> Site:
     """The call that passes the varying value on, in the innermost function that both events lie under."""
     shared = {id(hop) for hop in origin.hops()}
-    return next((hop.site for hop in seed.hops() if id(hop) not in shared and hop.code is not None), seed.site)
+    hops = seed.hops()[0 if evidence.run.is_program else 1 :]
+    return next((hop.site for hop in hops if id(hop) not in shared and hop.code is not None), seed.site)

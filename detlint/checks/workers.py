@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from detlint.checks.evidence import Evidence
 from detlint.checks.observation import Observation
 from detlint.program.events import Event
-from detlint.program.values import FROM_CALLER, Const, Member, Thing, is_none, truth
+from detlint.program.values import FROM_CALLER, Const, Member, Thing, is_none, truth, without
 
 _REMEDY = "Seed it in `worker_init_fn` from `torch.initial_seed()`, which differs for each worker and epoch."
 
@@ -31,7 +31,11 @@ def _is_fixed(evidence: Evidence, seed: Event) -> bool:
     if type(seed.value) is Const:
         return not is_none(seed.value)
     is_a_name = re.search(r"\([\w.]*seed\)$", evidence.text(seed.site), re.IGNORECASE) is not None
-    return is_a_name and (seed.value.marks == (FROM_CALLER,) or (type(seed.value) is Member and not seed.value.marks))
+    return is_a_name and (
+        seed.value.marks[:1] == (FROM_CALLER,)
+        and not without(seed.value.marks, "caller")
+        or (type(seed.value) is Member and not seed.value.marks)
+    )
 
 
 def _starts_a_worker(seed: Event) -> bool:

@@ -108,7 +108,7 @@ def extract(text: str, everything: bool) -> dict[str, Any]:
     for owner, item in units(index.items):
         wanted = [(item, False)] if item.kind != "import" and (item.hot or everything) else []
         if wanted and owner is not None:
-            wanted += [(owner, True), *((m, False) for m in owner.members if m.names == ["__init__"])]
+            wanted.append((owner, True))
         for unit, header_only in wanted:
             if _key(unit, header_only) not in lowered:
                 lowered[_key(unit, header_only)] = _lower_item(physical, unit, header_only)
@@ -141,7 +141,7 @@ def _check_syntax(text: str) -> None:
             symtable.symtable(text, "<source>", "exec")
         return
     except SyntaxError as error:
-        failure = SourceError(f"invalid syntax: {error.msg}".removesuffix(": invalid syntax"))
+        failure = SourceError(re.sub(r": invalid syntax$| on line \d+", "", f"invalid syntax: {error.msg}"))
         failure.line, failure.column = max(error.lineno or 1, 1), max(error.offset or 1, 1)
         if error.msg.startswith("Missing parentheses in call to"):
             failure.cause = "this is Python 2: " + error.msg.partition(".")[0].lower()

@@ -274,7 +274,7 @@ class ExpressionVisitor:
         return ["unknown"]
 
 
-_COMPREHENSIONS = {
+_COMPREHENSIONS: dict[type, tuple[str, str]] = {
     cst.ListComp: ("list", "[]"),
     cst.SetComp: ("set", "{}"),
     cst.DictComp: ("dict", "{}"),

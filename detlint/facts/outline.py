@@ -113,7 +113,7 @@ class _Outliner:
         if not lines:
             return []
         indent = lines[0].indent
-        starts = []
+        starts: list[int] = []
         decorated = False
         for index, line in enumerate(lines):
             if line.indent <= indent:

@@ -12,6 +12,7 @@ from detlint.program.scopes import Module
 from detlint.program.values import (
     FALSE,
     FROM_CALLER,
+    FROM_SELF,
     UNKNOWN,
     Class,
     Const,
@@ -118,7 +119,7 @@ def _of_instance(m: Machine, instance: Instance, name: str, span: Span) -> Value
     if instance.base is not None and name in instance.base.attributes:
         return instance.base.attributes[name]
     member = Member(instance, name)
-    member.marks = (FROM_CALLER,) if instance.is_sample else ()
+    member.marks = (FROM_CALLER, FROM_SELF) if instance.is_sample else ()
     return member
 
 

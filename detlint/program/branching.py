@@ -18,7 +18,6 @@ from detlint.program.values import (
     Value,
     join,
     kind_of,
-    merge_marks,
     option_of,
     truth,
 )
@@ -105,7 +104,8 @@ def loop(m: Machine, iterable: Value, span: Span, body: Callable[[Value], int], 
         if changes is not None:
             widen(m, changes)
         frame.loop_exits.append(dict(frame.names))
-        m.mode = outer._replace(region=m.tick(), loop=m.clock, order=merge_marks(outer.order, order))
+        m.mode = outer._replace(region=m.tick(), loop=m.clock, order=(*outer.order, *order))
+        m.mode = m.mode._replace(order_since=(*outer.order_since, *[m.clock] * len(order)))
     ending = NEXT
     for item in items:
         ending = body(item)

@@ -169,6 +169,8 @@ def _counter_of(decorator: Value) -> Code | None:
 
 
 def _library_decorator(m: Machine, value: Value, decorator: External | Thing | Member) -> Value:
+    if type(decorator) is Thing and "entries" in decorator.state and isinstance(value, Function | Class):
+        decorator.state["entries"][value.name if isinstance(value, Class) else value.code.name] = value
     if type(value) is not Function:
         return value
     if options.decorate(m, value, decorator):
@@ -177,7 +179,7 @@ def _library_decorator(m: Machine, value: Value, decorator: External | Thing | M
     api = api_of(name)
     if name in _TRAITS:
         value.traits[_TRAITS[name]] = True
-    elif api and api.role == "grad-mode" and type(decorator) is not Member:
+    elif api and api.role == "grad-mode" and not isinstance(decorator, Member):
         value.traits["no_grad"] = settings.turns_gradients_off(decorator)
     elif api and api.role in ("compiled", "kernel"):
         value.traits[api.role] = decorator

@@ -51,6 +51,8 @@ class Mode(NamedTuple):
     importing: bool = True
     # The unordered collections that the enclosing loops run over.
     order: Marks = ()
+    # When each of those loops began.
+    order_since: tuple[int, ...] = ()
     # Objects older than this may or may not be changed by a write; older than `frozen`, they are not.
     region: int = 0
     frozen: int = 0

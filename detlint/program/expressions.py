@@ -24,7 +24,6 @@ from detlint.program.values import (
     choices,
     join,
     marks_of,
-    merge_marks,
     option_of,
     truth,
     with_marks,
@@ -217,7 +216,6 @@ def _yield(m: Machine, node: Node) -> Value:
     value, target = evaluate(m, node[1]), m.frame.yields
     if type(target) is Seq:
         (containers.append if node[0] == "yield" else containers.extend)(m, target, value, m.frame.statement)
-        target.marks = merge_marks(target.marks, m.mode.order)
     return UNKNOWN
 
 

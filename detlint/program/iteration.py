@@ -58,7 +58,8 @@ def elements(m: Machine, iterable: Value, span: Span) -> Elements:
         if loaders.is_loader(iterable):
             return Elements([loaders.iterate(m, iterable, span)])
         models.call_method(m, iterable, "__iter__", Call(span, []))
-        loaders.read_dataset(m, iterable, span)
+        if "Sampler" not in iterable.name:
+            loaders.read_dataset(m, iterable, span)
     kind = kind_of(iterable)
     if kind == "str":
         return Elements([STRING])

@@ -22,12 +22,14 @@ from detlint.program.machine import Call
 from detlint.program.models import options
 from detlint.program.values import (
     FROM_CALLER,
+    FROM_SELF,
     ORDER,
     UNKNOWN,
     Class,
     Const,
     Function,
     Instance,
+    Member,
     Seq,
     Site,
     Value,
@@ -39,6 +41,7 @@ from detlint.program.values import (
 
 MOST_CALLERS = 6
 _BUILDS = re.compile(r"CUDAExtension|cpp_extension|load_inline|RawKernel|RawModule|compile_with_cache|__global__")
+_NEEDS_ATTRIBUTES = re.compile(r"need_weights|\.propagate\(|worker_init_fn")
 _CONTEXTUAL = ("operator", "setting", "generator", "seed", "dropout-function")
 
 
@@ -66,7 +69,7 @@ def run_library(codebase: Codebase, path: str) -> Run:
 def _hot_units(codebase: Codebase, path: str) -> list[Unit]:
     facts = codebase.facts[path]
     outline = facts.outline
-    borrowed = {i.alias or i.name for i in outline.imports if i.name in codebase.aliases}
+    borrowed = {i.alias or i.name or "" for i in outline.imports if i.name in codebase.aliases}
     borrowed.update(name for other in codebase.imports_of(path) for name in codebase.facts[other].outline.aliases)
     every = [Unit(facts, owner, item) for owner, item in units(outline.items) if item.kind != "import"]
     if not borrowed:
@@ -78,7 +81,7 @@ def _hot_units(codebase: Codebase, path: str) -> list[Unit]:
     return [unit for unit in every if unit.item.hot or _mentions(unit, borrowed)]
 
 
-def _mentions(unit: Unit, names: set[str | None]) -> bool:
+def _mentions(unit: Unit, names: set[str]) -> bool:
     return not names.isdisjoint(re.findall(r"\w+", unit.facts.text_of(unit.item)))
 
 
@@ -87,7 +90,8 @@ class _Examiner:
         self.m = Interpreter(codebase, run)
         self.codebase, self.run, self.facts = codebase, run, facts
         self.samples: dict[Class, Instance] = {}
-        self.followed: set[tuple[tuple[str, int], ...]] = set()
+        # Constructors are long, so one is followed only for a method that needs what it stores.
+        self.initialises = False
 
     def examine(self, hot: list[Unit]) -> None:
         m, facts = self.m, self.facts
@@ -107,8 +111,14 @@ class _Examiner:
 
     def _examine(self, unit: Unit) -> None:
         mark = self.m.event_count
+        self.initialises = _NEEDS_ATTRIBUTES.search(self.facts.text_of(unit.item)) is not None
         result = self._follow((unit,))
-        own = [event for kind in _CONTEXTUAL for event in self._since(kind, mark) if event.site.path == self.facts.path]
+        if unit.owner is not None and not self.initialises and any(map(self._needs_attributes, self._own(mark))):
+            for event in self._own(mark):
+                event.details["superseded"] = True
+            mark, self.initialises = self.m.event_count, True
+            result = self._follow((unit,))
+        own = [event for event in self._own(mark) if not event.details.get("superseded")]
         escapes = self._escapes(result)
         is_forward = unit.item.names[0] in ("forward", "__call__")
         needs_context = any(self._needs_context(event, unit) for event in own)
@@ -122,6 +132,18 @@ class _Examiner:
         if escapes and not called and not self.facts.lines[unit.item.first - 1].lstrip().startswith("@"):
             for unordered in only(deep_marks([result]), "listing"):
                 self.m.emit("escape", unit.item.names[0], [1, 1, 1, 1], mark=unordered)
+
+    def _own(self, mark: int) -> list[Event]:
+        return [e for kind in _CONTEXTUAL for e in self._since(kind, mark) if e.site.path == self.facts.path]
+
+    @staticmethod
+    def _needs_attributes(event: Event) -> bool:
+        """Whether what `__init__` stores could change the verdict."""
+        values = [event.value, *(branch.test for branch in event.branches())]
+        if event.kind == "operator":
+            operands = (match.arguments.get(name) for match in event.details["matches"] for name in ("input", "src"))
+            values = [*event.details["deciding"], *(value for value in operands if type(value) is Member)]
+        return FROM_SELF in deep_marks(values)
 
     def _since(self, kind: str, mark: int) -> Iterator[Event]:
         for event in reversed(self.run.of(kind)):
@@ -245,6 +267,8 @@ class _Examiner:
                         event.details["superseded"] = True
                 m.mode, m.wanted, m.stack = saved
 
+            if not self.initialises:
+                return self.samples.pop(of)
             m.notes["initialise", instance] = initialise
         return self.samples[of]
 

@@ -129,6 +129,11 @@ class Machine(ABC):
     def is_uncertain(self, target: Mutable) -> bool:
         return target.born < self.mode.region
 
+    def order_around(self, target: Mutable) -> Marks:
+        """The arbitrary orders in which the enclosing loops add to an object that outlives their rounds."""
+        mode = self.mode
+        return tuple(mark for mark, since in zip(mode.order, mode.order_since, strict=True) if target.born < since)
+
     def sequence(self, items: list[Value], exact: bool = False, marks: Marks = (), kind: str = "list") -> Seq:
         return Seq(kind, items, exact, self.clock, marks)
 
@@ -162,7 +167,7 @@ class Machine(ABC):
     def subscript(self, owner: Value, index: Value, span: Span) -> Value: ...
 
     @abstractmethod
-    def call(self, function: Value, call: Call) -> Value: ...
+    def call(self, function: Value, arguments: Call) -> Value: ...
 
     @abstractmethod
     def elements(self, iterable: Value, span: Span) -> Elements: ...

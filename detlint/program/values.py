@@ -38,6 +38,8 @@ Marks = tuple[Mark, ...]
 ORDER = ("listing", "set", "completion")
 # On whatever depends on the arguments of a function that is examined without its callers.
 FROM_CALLER = Mark("caller")
+# Likewise for the attributes of a method's object, when its constructor has not been followed.
+FROM_SELF = Mark("caller")
 
 
 class Option(NamedTuple):

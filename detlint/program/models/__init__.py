@@ -90,6 +90,7 @@ def _of_any_object(m: Machine, owner: Value, name: str, call: Call) -> Value | N
     """Methods whose name and arguments say enough."""
     return (
         order.method(m, owner, name, call)
+        or libraries.method_of_unknown(m, name, call)
         or randomness.frame_method(m, owner, name, call)
         or layers.method_of_unknown(m, owner, name, call)
         or strings.method_of_unknown(m, owner, name, call)

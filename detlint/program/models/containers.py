@@ -36,7 +36,7 @@ def append(m: Machine, target: Seq, value: Value, span: Span) -> None:
     if m.is_uncertain(target):
         target.exact = False
         if target.kind != "set":
-            target.marks = merge_marks(target.marks, m.mode.order)
+            target.marks = merge_marks(target.marks, m.order_around(target))
     if value.marks and target.kind != "set":
         order.stored(m, value, span)
     if len(target.items) < MOST_ITEMS:
@@ -74,7 +74,7 @@ def put(m: Machine, target: Map, key: Value, value: Value) -> None:
     if m.is_frozen(target):
         return
     if m.is_uncertain(target):
-        target.marks = merge_marks(target.marks, m.mode.order)
+        target.marks = merge_marks(target.marks, m.order_around(target))
     if type(key) is not Const:
         target.rest = [*target.rest[-31:], (key, value)]
     elif key.value in target.entries and m.is_uncertain(target):

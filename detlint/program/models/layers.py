@@ -304,8 +304,8 @@ def _run(m: Machine, thing: Thing, call: Call) -> Value:
     if thing.name in _CONTAINERS and len(steps) == len(children(thing)):
         return source
     is_weightless = any(word in thing.name for word in _WEIGHTLESS)
-    dimensions = {"1d": 3, "2d": 4, "3d": 5}.get(thing.name[-2:])
-    rank = dimensions or (source.rank if thing.name.endswith(("ReLU", "Linear", "Dropout")) else None)
+    keeps_rank = any(word in thing.name for word in ("ReLU", "Linear", "Dropout", "Norm"))
+    rank = source.rank if keeps_rank else {"1d": 3, "2d": 4, "3d": 5}.get(thing.name[-2:])
     grad = False if m.mode.no_grad or (is_weightless and len(call.values) < 2 and source.grad is False) else None
     return Tensor(integer=False, grad=grad, rank=rank)
 

@@ -1,4 +1,4 @@
-"""Libraries that keep generators of their own."""
+"""Other libraries: those that keep generators of their own, and registries of classes."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from detlint.program.events import CHOICE
 from detlint.program.machine import Call, Machine
 from detlint.program.models import randomness
 from detlint.program.models.registry import methods, role
-from detlint.program.values import NONE, UNKNOWN, Thing, Value, is_none, reachable
+from detlint.program.values import NONE, UNKNOWN, Map, Thing, Value, contents, is_none, join, reachable, text_of
 from detlint.sources.versions import admits_at_least
 
 
@@ -17,7 +17,20 @@ def _environment(m: Machine, name: str, api: Api, call: Call) -> Value:
     created.state["seeded"] = not is_none(call.keywords.get("seed"))
     if api.role == "environment":
         created.state["spaces"] = {}
+        # A vector environment is given the functions that make its parts, and takes its spaces from the first.
+        for make in contents(call.first)[:1] if "Vector" in name else ():
+            part = m.call(make, Call(call.span, []))
+            created.attributes = {"single_" + key: space for key, space in getattr(part, "attributes", {}).items()}
     return created
+
+
+def method_of_unknown(m: Machine, name: str, call: Call) -> None:
+    """A wrapper may hide which environment is seeded, so all of them count as seeded."""
+    receiver = call.node[1][1] if call.node and call.node[1][0] == "attr" else [""]
+    if name == "seed" and str(receiver[-1]).endswith("_space"):
+        m.notes["gym-space"] = True
+    elif (name == "reset" and "seed" in call.keywords) or (name == "seed" and "env" in str(receiver[-1])):
+        m.notes["gym"] = True
 
 
 def attribute(m: Machine, thing: Thing, name: str) -> Value | None:
@@ -27,7 +40,7 @@ def attribute(m: Machine, thing: Thing, name: str) -> Value | None:
         return thing
     if not name.endswith("_space"):
         return None
-    space = thing.attributes[name] = Thing(thing.name, {}, [], thing.born)
+    space = thing.attributes[name] = Thing(name, {}, [], thing.born)
     space.state["role"] = "space"
     return space
 
@@ -38,8 +51,10 @@ def _environment_method(m: Machine, thing: Thing, name: str, call: Call) -> Valu
         thing.state["seeded"] = True
         m.state_changes += 1
     elif name in ("reset", "sample") and not thing.state.get("seeded") and not thing.state.get("reported"):
+        kind = "gym" if name == "reset" else "gym-space"
         thing.state["reported"] = m.mode.level < CHOICE
-        m.emit("library-generator", "gym" if name == "reset" else "gym-space", call.span, thing)
+        if kind not in m.notes and "observation" not in thing.name:
+            m.emit("library-generator", kind, call.span, thing)
     return UNKNOWN
 
 
@@ -121,6 +136,27 @@ def _augmenter(m: Machine, name: str, api: Api, call: Call) -> Value:
             if type(part) is Thing:
                 part.state["seeded"] = True
     return augmenter
+
+
+@role("registry")
+def _registry(m: Machine, name: str, api: Api, call: Call) -> Value:
+    registry = m.thing(name, Call(call.span, []))
+    registry.state["entries"] = {}
+    return registry
+
+
+@methods("registry")
+def _registry_method(m: Machine, registry: Thing, name: str, call: Call) -> Value | None:
+    entries: dict[str, Value] = registry.state["entries"]
+    if name.startswith("register"):
+        decorator = Thing("registration", {}, [], m.clock)
+        decorator.state["entries"] = entries
+        return decorator
+    if name not in ("get", "build"):
+        return None
+    wanted = call.first.entries.get("type") if type(call.first) is Map else call.first
+    found = entries.get(text_of(wanted) or "") or join([*entries.values(), UNKNOWN])
+    return found if name == "get" else m.call(found, Call(call.span, [], is_open=True))
 
 
 @role("compiled", "kernel")

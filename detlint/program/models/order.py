@@ -22,6 +22,7 @@ from detlint.program.values import (
     Mark,
     Marks,
     Seq,
+    Tensor,
     Thing,
     Unknown,
     Value,
@@ -188,10 +189,11 @@ def method(m: Machine, owner: Value, name: str, call: Call) -> Value | None:
     if name == "sort" and type(owner) is Unknown and not call.positional and only(owner.marks, *ORDER):
         owner.marks = without(owner.marks, *ORDER)
         return NONE
-    if name in ("write", "writelines", "writerow", "writerows") and _is_file(owner):
-        use(m, only((*m.mode.order, *deep_marks(call.values, 1)), "listing", "set"), "written to a file", call.span)
+    if name in ("write", "writelines", "writerow", "writerows") and type(owner) is Thing and owner.name == "file":
+        use(
+            m,
+            only((*m.order_around(owner), *deep_marks(call.values, 1)), "listing", "set"),
+            "written to a file",
+            call.span,
+        )
     return None
-
-
-def _is_file(value: Value) -> bool:
-    return type(value) is Thing and value.name == "file"

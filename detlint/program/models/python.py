@@ -118,8 +118,8 @@ def _len(m: Machine, call: Call) -> Value:
             return Const(len(value.items), only(value.marks, "caller"))
     if counted := [choice for choice in choices(value) if type(choice) is Seq]:
         return Unknown(tuple(Mark("length", data=each) for each in counted), "int")
-    if type(value) is Map and m.mode.order and m.is_uncertain(value):
-        return Unknown(order.positions(m.mode.order), "int")
+    if type(value) is Map:
+        return Unknown(order.positions(m.order_around(value)), "int")
     return INTEGER
 
 

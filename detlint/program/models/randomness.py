@@ -60,7 +60,7 @@ def draw(m: Machine, generator: str, api: str, span: Span, purpose: str = "sampl
 
 def draws_globally(api: Api, arguments: dict[str, Value], is_open: bool) -> bool:
     if is_open and "unless" in api.row:
-        return api.row["generator"] == "torch"
+        return bool(api.row["generator"] == "torch")
     if any(not is_none(arguments.get(name)) for name in api.row.get("unless", ())):
         return False
     return all(truth(arguments[name]) if name in arguments else on for name, on in api.row.get("needs", {}).items())
