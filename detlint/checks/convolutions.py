@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from detlint.checks import repairs
 from detlint.checks.evidence import Evidence
 from detlint.checks.observation import Observation
 from detlint.program.events import Event
@@ -31,12 +32,7 @@ def check(evidence: Evidence) -> Iterator[Observation]:
         site=evidence.entry_site(first),
         trace=evidence.trace(first, "a convolution"),
         cured_by_strict=True,
-        repair={
-            "kind": "cudnn",
-            "before": evidence.described(first),
-            "training": evidence.described(training),
-            "seeds": evidence.described_seeds(),
-        },
+        repair=repairs.cudnn(evidence, training),
     )
 
 

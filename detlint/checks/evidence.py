@@ -98,18 +98,6 @@ class Evidence:
         more.setdefault("trace", self.trace(event))
         return Observation(code, site or event.site, severity, message, help, **more)
 
-    def described(self, event: Event) -> dict[str, Any]:
-        """For a fix: the statements under way at an event, from the entry script inwards."""
-        chain = [{"path": hop.path, "statement": hop.statement, "imports": hop.code is None} for hop in event.hops()]
-        chain.append({"path": event.site.path, "statement": event.statement, "imports": False})
-        return {"chain": chain, "index": event.index, "process": event.mode.process.number}
-
-    def described_seeds(self) -> list[dict[str, Any]]:
-        return [
-            {**self.described(seed), "generator": seed.name, "site": list(seed.site), "by_default": seed.by_default}
-            for seed in self.run.of("seed")[:32]
-        ]
-
     def current(self, kind: str) -> list[Event]:
         return [event for event in self.run.of(kind) if not event.details.get("superseded")]
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from detlint.catalogue.apis import name_pattern
-from detlint.checks import inference
+from detlint.checks import inference, repairs
 from detlint.checks.draws import Draws, generator_of
 from detlint.checks.evidence import Evidence, reaches
 from detlint.checks.observation import Observation
@@ -100,7 +100,7 @@ def _never_seeded(
         _severity(evidence, draws, first),
         evidence.entry_site(first),
         trace=evidence.trace(first, f"draws from {_NAMES[generator]}"),
-        repair=_seed_repair(evidence, {generator: own}) if fixable else None,
+        repair=repairs.seed(evidence, {generator: own}) if fixable else None,
     )
 
 
@@ -115,18 +115,8 @@ def _late(evidence: Evidence, draws: Draws, late: list[tuple[str, Event, Event]]
         _severity(evidence, draws, first),
         evidence.entry_site(first),
         trace=(*evidence.trace(first, f"draws from {_NAMES[generator]}"), (seed.site.path, seed.site.line, "seeds it")),
-        repair=_seed_repair(evidence, unseeded),
+        repair=repairs.seed(evidence, unseeded),
     )
-
-
-def _seed_repair(evidence: Evidence, unseeded: dict[str, list[Event]]) -> dict[str, Any]:
-    def firsts(draws: list[Event]) -> list[dict[str, Any]]:
-        """The first draw of each process, and of each arm of an outermost condition."""
-        places = {(d.mode.process.number, d.mode.branch and d.branches()[-1][1:3]): d for d in reversed(draws)}
-        return [evidence.described(draw) for draw in sorted(places.values(), key=lambda draw: draw.index)[:8]]
-
-    draws = {name: firsts(own) for name, own in unseeded.items()}
-    return {"kind": "seed", "draws": draws, "seeds": evidence.described_seeds()}
 
 
 def _skipping_guard(evidence: Evidence, seed: Event) -> Branch | None:

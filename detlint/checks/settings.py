@@ -13,7 +13,6 @@ from detlint.program.events import Event
 from detlint.program.values import (
     FALSE,
     FROM_CALLER,
-    Const,
     External,
     Function,
     Partial,
@@ -82,8 +81,7 @@ def _benchmark(evidence: Evidence, event: Event) -> Observation:
         )
     if state is None or _is_offered(evidence, event):
         return evidence.observe("DET201", event, f"{quoted} may let {effect}", remedy, "note")
-    is_literal = type(event.value) is Const and option is None
-    repair = {"kind": "benchmark", "is_literal": is_literal, "default": option and option.site and list(option.site)}
+    repair = {"kind": "benchmark", "default": option and option.site and list(option.site)}
     return evidence.observe("DET201", event, f"{quoted} lets {effect}", remedy, repair=repair)
 
 

@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterator
 
 from detlint.catalogue.apis import name_pattern
+from detlint.checks import repairs
 from detlint.checks.draws import is_seeded
 from detlint.checks.evidence import Evidence
 from detlint.checks.observation import Observation
@@ -58,7 +59,7 @@ def _private_generator(evidence: Evidence, event: Event) -> Observation:
         f"{evidence.quote(event.site)} {why}, so it takes fresh entropy that the global seeds do not reach",
         "Pass it a seed, or one drawn from a seeded generator.",
         "note" if is_incidental or (is_fallback and _is_about_seeds(evidence, event)) else None,
-        repair={"kind": "private-generator", "api": event.name},
+        repair=repairs.private_generator(event),
     )
 
 

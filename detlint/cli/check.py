@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -18,13 +18,16 @@ from detlint.config.load import load_settings
 from detlint.config.settings import FORMATS
 from detlint.errors import DetlintError
 from detlint.findings import SEVERITIES, Finding
-from detlint.lint.pipeline import Outcome, plan_alone, run
+from detlint.lint.pipeline import Outcome, Progress, plan_alone, run
 from detlint.lint.plan import Plan, plan
 from detlint.lint.presentation import merged
 from detlint.report.model import Report
-from detlint.report.summary import summary
+from detlint.report.summary import fix_summary, summary
 from detlint.report.terminal import counted
 from detlint.sources.roots import marked_root
+
+if TYPE_CHECKING:
+    from detlint.lint.fixing import Fixed
 
 _FILE = click.Path(path_type=Path, readable=False)
 _SEVERITY = click.Choice(SEVERITIES)
@@ -46,6 +49,10 @@ _SEVERITY = click.Choice(SEVERITIES)
 @click.option("--torch-version", metavar="X.Y", help="The torch release to judge for. Default: the project's.")
 @click.option("--baseline", metavar="FILE", help="Hide the findings that FILE records.")
 @click.option("--write-baseline", type=_FILE, metavar="FILE", help="Record the findings in FILE, and exit 0.")
+@click.option("--fix", is_flag=True, help="Add the missing seeds and cuDNN settings, and report the rest.")
+@click.option("--diff", is_flag=True, help="Print the fixes as a patch, and change no file.")
+@click.option("--unsafe-fixes", is_flag=True, help="Also sort, seed private generators and turn on strict mode.")
+@click.option("--seed", type=int, metavar="N", help="For fixes, where a program has no seed. Default: 0.")
 @click.option("--changed", is_flag=True, help="PATHS are edited files: also check the programs that import them.")
 @click.option("--stdin-filename", metavar="PATH", help="Where in the project the code on standard input (-) belongs.")
 @click.option("--confirm", is_flag=True, help="Run the configured models, and add the verdicts. Needs torch.")
@@ -58,12 +65,21 @@ def check(
     write_baseline: Path | None,
     stdin_filename: str | None,
     confirm: bool,
+    fix: bool,
+    diff: bool,
+    unsafe_fixes: bool,
     **flags: Any,
 ) -> None:
     """Find the causes of differing runs, without running the code.
 
     PATHS are files or folders, by default the current folder; - is standard input.
     """
+    if unsafe_fixes and not (fix or diff):
+        raise click.UsageError("--unsafe-fixes needs --fix or --diff.")
+    if (fix or diff) and write_baseline:
+        raise click.UsageError("--write-baseline cannot be combined with --fix or --diff.")
+    if fix and not diff and ("-" in paths or stdin_filename is not None):
+        raise click.UsageError("--fix cannot change standard input; use --diff.")
     planned = _plan(paths, _overrides(flags), config, stdin_filename)
     settings = planned.settings
     refuse_source_file(settings.output, "--output")
@@ -77,7 +93,12 @@ def check(
         warn(notice)
 
     with progress_bar(wants_colour(color, sys.stderr)) as progress:
-        outcome = run(planned, progress)
+        fixed = _fixed(planned, unsafe_fixes, diff, progress) if fix or diff else None
+        outcome = run(planned, progress) if fixed is None else fixed.before if diff else fixed.after
+    if fixed is not None:
+        from detlint.cli.fixes import deliver
+
+        deliver(fixed, diff)
     if write_baseline:
         _write_baseline(outcome, write_baseline)
         return
@@ -87,12 +108,21 @@ def check(
     text = Report(findings, outcome.source, colour).render(settings.format)
     if settings.output:
         write_file(text, settings.output)
-    else:
+    elif not diff:
         write(text, sys.stdout)
     _summarise(outcome, findings)
+    if fixed is not None:
+        write(fix_summary(fixed.mended, len(fixed.rewrites), diff, fixed.may_cost_speed), sys.stderr)
     failing = SEVERITIES[SEVERITIES.index(settings.fail_on) :]
-    if not settings.exit_zero and any(finding.severity in failing for finding in findings):
+    has_patch = diff and fixed is not None and bool(fixed.rewrites)
+    if not settings.exit_zero and (has_patch or any(finding.severity in failing for finding in findings)):
         raise click.exceptions.Exit(1)
+
+
+def _fixed(planned: Plan, unsafe: bool, diff: bool, progress: Progress | None) -> Fixed:
+    from detlint.lint.fixing import fix
+
+    return fix(planned, unsafe, keep_cache=not diff, progress=progress)
 
 
 def _overrides(flags: dict[str, Any]) -> dict[str, Any]:

@@ -12,13 +12,16 @@ from detlint.report.terminal import visible
 from detlint.sources.kinds import NATIVE_SUFFIXES, NOTEBOOK_LIMIT, PYTHON_SUFFIXES
 
 
-def write(text: str, stream: TextIO | None) -> None:
+def write(text: str | bytes, stream: TextIO | None) -> None:
     """A reader that has gone away, as `head` does, is no error."""
     if stream is None:
         return
     encoding = stream.encoding or "utf-8"
     try:
-        stream.write(text.encode(encoding, "backslashreplace").decode(encoding))
+        if isinstance(text, bytes):
+            stream.buffer.write(text)
+        else:
+            stream.write(text.encode(encoding, "backslashreplace").decode(encoding))
         stream.flush()
     except OSError as error:
         # Python flushes once more on exit, and would complain then.

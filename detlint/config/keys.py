@@ -45,6 +45,13 @@ def _positive(value: Any) -> int:
     return value
 
 
+def _seed(value: Any) -> int:
+    # numpy takes seeds below 2**32, and a rank may be added.
+    if type(value) is not int or not 0 <= value < 2**31:
+        raise _expected(f"a whole number from 0 to {2**31 - 1}", value)
+    return value
+
+
 def _string(value: Any) -> str:
     if not isinstance(value, str) or not value or "\0" in value:
         raise _expected("text in quotes", value)
@@ -125,6 +132,7 @@ _KEYS: dict[str, Callable[[Any], Any]] = {
     "entry-points": _strings,
     "confirm": _confirm_targets,
     "changed": _boolean,
+    "seed": _seed,
     "jobs": _positive,
     "no-cache": _boolean,
 }

@@ -55,6 +55,8 @@ class Settings:
     entry_points: tuple[str, ...] = ()
     confirm: tuple[ConfirmTarget, ...] = ()
     changed: bool = False
+    # What `--fix` writes where a program has no seed of its own.
+    seed: int = 0
     # None for one process per core.
     jobs: int | None = None
     no_cache: bool = False

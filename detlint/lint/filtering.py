@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from detlint.analysis.request import Analysis, EntryPoint
 from detlint.findings import SEVERITIES, Finding
 from detlint.lint.files import FileReader
+from detlint.lint.fixable import with_allowed_fixes
 from detlint.lint.job import Job
 from detlint.lint.presentation import Presenter, in_report_order
 from detlint.lint.suppressions import NoqaMode, Suppressions
@@ -51,7 +52,7 @@ def apply_settings(job: Job, analysis: Analysis, noqa: NoqaMode = "all") -> Chec
         hidden["suppressed"] += silenced
         return not silenced
 
-    admitted = list(filter(admit, analysis.findings))
+    admitted = list(filter(admit, with_allowed_fixes(analysis.findings, job.targets)))
     unreadable = {finding.path for finding in analysis.findings if finding.code == "DET001"}
     admitted += filter(admit, suppressions.unused(unreadable))
     unsuppressed = in_report_order(replace(f, severity=settings.severity_of(f.code, f.severity)) for f in admitted)

@@ -66,8 +66,12 @@ def check(job: Job, progress: Progress | None = None, noqa: NoqaMode = "all") ->
     # Late, so that `--help` and mistakes in the configuration are answered at once.
     from detlint.analysis.run import analyse
 
+    return apply_settings(job, analyse(request_for(job, progress)), noqa)
+
+
+def request_for(job: Job, progress: Progress | None = None) -> Request:
     settings = job.settings
-    request = Request(
+    return Request(
         project=job.project,
         targets=job.targets,
         torch=job.torch.release,
@@ -80,7 +84,6 @@ def check(job: Job, progress: Progress | None = None, noqa: NoqaMode = "all") ->
         shortcuts=os.environ.get("DETLINT_NO_SHORTCUTS", "") in ("", "0"),
         progress=progress,
     )
-    return apply_settings(job, analyse(request), noqa)
 
 
 def _cores() -> int:

@@ -1,0 +1,1 @@
+"""Turns findings into edits, and edits into patches or files."""

@@ -1,0 +1,272 @@
+"""Fixes in memory, a round at a time. A round is kept only if a fresh analysis shows that it helped and did no harm."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import tempfile
+import warnings
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+
+from detlint.analysis.run import analyse
+from detlint.errors import SourceError
+from detlint.findings import Finding
+from detlint.fixes.change import Change
+from detlint.fixes.document import Document
+from detlint.fixes.files import Files
+from detlint.fixes.strict import CUBLAS_VARIABLE, turn_on_strict_mode
+from detlint.fixes.tasks import STRICT_MODE, Task, tasks
+from detlint.fixes.writing import Rewrite
+from detlint.lint.filtering import Checked
+from detlint.lint.job import Job
+from detlint.lint.pipeline import Outcome, Progress, check, request_for
+from detlint.lint.plan import Plan
+from detlint.sources.edits import Edit
+from detlint.sources.roots import relative_path
+from detlint.sources.source import decode
+
+_MOST_ROUNDS = 100
+_LAST_NEEDING_CUBLAS = (2, 9)
+# The rules whose operators are torch's own, and so may raise in strict mode.
+_MAY_RAISE = tuple(f"DET30{digit}" for digit in range(1, 10))
+_SLOWING = ("DET201", "DET202")
+# A finding, for one of the programs that reach it, in terms that survive edits to other lines.
+Identity = tuple[str, str, str, str]
+
+
+@dataclass(frozen=True)
+class Fixed:
+    before: Outcome
+    # As if the rewrites were on the disk.
+    after: Outcome
+    rewrites: tuple[Rewrite, ...]
+    # How many findings of each rule are gone.
+    mended: Counter[str]
+    notices: tuple[str, ...]
+
+    @property
+    def may_cost_speed(self) -> bool:
+        return any(code in _SLOWING or code.startswith("DET3") for code in self.mended)
+
+
+def fix(planned: Plan, unsafe: bool, keep_cache: bool, progress: Progress | None = None) -> Fixed:
+    """Writes no source file."""
+    before, after = [], []
+    rewrites: dict[str, Rewrite] = {}
+    notices: list[str] = []
+    mended: Counter[str] = Counter()
+    for job in planned.jobs:
+        with _cache_folder(job, keep_cache) as cache_folder:
+            first = check(replace(_pinned(job, rewrites), cache_folder=cache_folder), progress)
+            fixer = _Fixer(first, unsafe)
+            last = fixer.settle()
+        for path, data in last.job.project.overlays.items():
+            if data != (original := first.job.project.overlays[path]):
+                real = _real_path(job, path)
+                rewrites[real] = Rewrite(real, rewrites[real].before if real in rewrites else original, data)
+        mended += Counter(f.code for f in first.findings) - Counter(f.code for f in last.findings)
+        notices += fixer.notices
+        before.append(first)
+        after.append(replace(last, findings=tuple(replace(f, fixable=False) for f in last.findings)))
+    outcomes = Outcome(planned, tuple(before)), Outcome(planned, tuple(after))
+    return Fixed(*outcomes, tuple(sorted(rewrites.values())), mended, tuple(dict.fromkeys(notices)))
+
+
+@contextlib.contextmanager
+def _cache_folder(job: Job, keep: bool) -> Iterator[Path | None]:
+    """Without any cache, every round would parse the whole project again."""
+    with contextlib.ExitStack() as stack:
+        folder = job.cache_folder if keep else None
+        if folder is None:
+            with contextlib.suppress(OSError):
+                folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="detlint-")))
+        yield folder
+
+
+def _real_path(job: Job, path: str) -> str:
+    return relative_path(os.path.realpath(job.absolute(path)), os.curdir)
+
+
+def _pinned(job: Job, earlier: Mapping[str, Rewrite]) -> Job:
+    """The files are read once, so that what is analysed, edited and compared before writing is the same."""
+    contents = {}
+    for path in job.targets.intersection(job.project.python_files):
+        rewrite = earlier.get(_real_path(job, path)) if earlier else None
+        with contextlib.suppress(SourceError):
+            contents[path] = rewrite.after if rewrite else job.project.read_bytes(path)
+    return replace(job, project=job.project.with_overlays(contents))
+
+
+class _Attempt(NamedTuple):
+    task: Task
+    change: Change
+
+    @property
+    def key(self) -> tuple[frozenset[Identity], str]:
+        return frozenset(self.aims), self.change.way
+
+    @property
+    def aims(self) -> list[Identity]:
+        return [each for each in _identities(self.task.findings) if self.task.entry in (None, each[-1])]
+
+    def has_helped(self, cured: Counter[Identity]) -> bool:
+        return (any if self.task.entry is None else all)(cured[aim] for aim in self.aims)
+
+
+class _Fixer:
+    def __init__(self, first: Checked, unsafe: bool) -> None:
+        self._first, self._unsafe = first, unsafe
+        job = first.job
+        self._files = Files(job.project, frozenset(job.project.overlays) & job.targets, job.settings.seed)
+        self._failed: set[tuple[frozenset[Identity], str]] = set()
+        self.notices: list[str] = []
+        # Links give one file several paths.
+        self._paths_of: dict[str, list[str]] = {}
+        for path in sorted(job.project.overlays):
+            self._paths_of.setdefault(_real_path(job, path), []).append(path)
+
+    def settle(self) -> Checked:
+        # One fix may uncover the need for another, as a corrected `benchmark` does. In the end nothing may be new.
+        last = self._rounds(may_uncover=True)
+        if _new_kinds(self._first, last):
+            self._failed.clear()
+            last = self._rounds(may_uncover=False)
+        return last
+
+    def _rounds(self, may_uncover: bool) -> Checked:
+        state, batch_size = self._first, None
+        for _ in range(_MOST_ROUNDS):
+            attempts = self._attempts(state)[:batch_size]
+            if not attempts:
+                break
+            edited = self._edited(state, attempts)
+            new = _new_kinds(state, edited) if edited else set()
+            if edited and may_uncover:
+                new = {(f.code, f.path) for f in edited.findings if not f.fixable} & new
+            if edited is None or new:
+                if len(attempts) == 1:
+                    self._failed.add(attempts[0].key)
+                batch_size = len(attempts) // 2 or None
+                continue
+            cured = Counter(_identities(state.findings)) - Counter(_identities(edited.findings))
+            useless = {attempt.key for attempt in attempts if not attempt.has_helped(cured)}
+            self._failed |= useless
+            if not useless:
+                state, batch_size = edited, None
+        return state
+
+    def _attempts(self, state: Checked) -> list[_Attempt]:
+        """The changes of the earliest stage that has any, as far as they can be made together."""
+        self._files.project = state.job.project
+        pending = list(tasks(self._files, state.findings, self._unsafe))
+        for stage in range(STRICT_MODE + 1):
+            chosen: list[_Attempt] = []
+            is_strict_stage = stage == STRICT_MODE and self._unsafe
+            for task in self._strict_tasks(state) if is_strict_stage else (t for t in pending if t.stage == stage):
+                attempt = self._untried(task)
+                if attempt and not any(self._collide(attempt.change, other.change) for other in chosen):
+                    chosen.append(attempt)
+            if chosen:
+                return chosen
+        return []
+
+    def _untried(self, task: Task) -> _Attempt | None:
+        try:
+            attempts = (_Attempt(task, change) for change in task.changes() if change.edits)
+            allowed = (attempt for attempt in attempts if attempt.change.edits.keys() <= self._files.editable)
+            return next((attempt for attempt in allowed if attempt.key not in self._failed), None)
+        except SourceError as error:
+            self.notices.append(f"cannot fix {error.cause}")
+            return None
+
+    def _collide(self, change: Change, other: Change) -> bool:
+        twins = (twin for path in change.edits for twin in self._twins(path) if twin != path)
+        return change.collides(other) or any(twin in other.edits for twin in twins)
+
+    def _twins(self, path: str) -> list[str]:
+        return self._paths_of[_real_path(self._first.job, path)]
+
+    def _edited(self, state: Checked, attempts: Sequence[_Attempt]) -> Checked | None:
+        edits: dict[str, list[Edit]] = {}
+        for attempt in attempts:
+            for path, own in attempt.change.edits.items():
+                edits.setdefault(path, []).extend(own)
+        contents = {}
+        for path, own in edits.items():
+            document = self._files.document(path)
+            try:
+                data = document.source.rewrite(own)
+                _check_syntax(document, data)
+            except (SourceError, ValueError) as error:
+                if len(attempts) == 1 and isinstance(error, SourceError):
+                    self.notices.append(f"cannot fix {path}: {error.cause}")
+                return None
+            contents.update(dict.fromkeys(self._twins(path), data))
+        return check(replace(state.job, project=state.job.project.with_overlays(contents)))
+
+    def _strict_tasks(self, state: Checked) -> Iterator[Task]:
+        job = state.job
+        curable = [f for f in state.findings if f.cured_by_strict and f.severity != "note"]
+        programs = [each for each in state.entry_points if each.path in self._files.editable and not each.strict]
+        programs = [each for each in programs if any(each.path in f.entry_points for f in curable)]
+        # Before selection and suppression: an operator raises whether or not it is reported.
+        as_strict = analyse(replace(request_for(job), assume_strict=True, changed=False)).findings if programs else ()
+        for program in programs:
+            reached = (f for f in as_strict if program.path in f.entry_points or not f.entry_points)
+            if obstacle := next((f for f in reached if f.path in program.files and _may_raise(f)), None):
+                place = f"{obstacle.code} in {obstacle.path}"
+                self.notices.append(f"{program.path}: strict mode stays off, because {place} may raise under it")
+                continue
+            has_cublas = any(state.files.mentions(path, CUBLAS_VARIABLE.encode()) for path in program.files)
+            needs_cublas = job.torch.release <= _LAST_NEEDING_CUBLAS and not has_cublas
+            own = [finding for finding in curable if program.path in finding.entry_points]
+            changes = partial(turn_on_strict_mode, self._files, program.path, needs_cublas)
+            yield Task(STRICT_MODE, own, changes, program.path)
+
+
+def _may_raise(finding: Finding) -> bool:
+    return finding.code.startswith("DET3") and (
+        finding.severity == "error" or (finding.code in _MAY_RAISE and not finding.cured_by_strict)
+    )
+
+
+def _identities(findings: Iterable[Finding]) -> Iterator[Identity]:
+    for finding in findings:
+        for entry in finding.entry_points or ("",):
+            yield finding.code, finding.path, finding.message, entry
+
+
+def _new_kinds(before: Checked, after: Checked) -> set[tuple[str, str]]:
+    """The rules and files that have more findings than they had, or graver ones."""
+
+    def counted(checked: Checked) -> Counter[tuple[str, str, int]]:
+        ranks = {"note": 1, "warning": 2, "error": 3}
+        # A comment may lose its finding to a call that seeds more than was asked for.
+        findings = (finding for finding in checked.findings if finding.code != "DET002")
+        return Counter((f.code, f.path, rank) for f in findings for rank in range(ranks[f.severity]))
+
+    return {(code, path) for code, path, _ in counted(after) - counted(before)}
+
+
+def _check_syntax(document: Document, data: bytes) -> None:
+    """libcst judges what this Python cannot: newer syntax, and a notebook's top-level `await`."""
+    source = decode(document.path, data)
+    if not _compiles(source.text):
+        if _compiles(document.text):
+            raise SourceError("the result would not compile")
+        Document(source)
+
+
+def _compiles(text: str) -> bool:
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            compile(text, "<fixed>", "exec", dont_inherit=True)
+    except (SyntaxError, ValueError, RecursionError, MemoryError):
+        return False
+    return True
