@@ -26,7 +26,9 @@ _CONDITIONS = {
     "pad": _PADDING + r"|mode",
     "padding_mode": _PADDING,
     "dropout": r"(?<!self\.)\bdropout\((?![^\n]*training)",
-    "Parameter": r"empty|Tensor\(",
+    "Parameter": r"Parameter\((?:\s*[\w.]*(?:empty|Tensor)\w*\(|\w+[,)])",
+    "softmax": r"(?<![\w.])softmax\(|utils\.softmax",
+    "Random": r"\bRandom\(",
     "non_blocking": r"cpu",
     "environ": r"PYTHONHASHSEED|CUBLAS",
     "putenv": r"PYTHONHASHSEED",
@@ -59,7 +61,7 @@ class Triggers:
             if not is_convolution and not all(operator.hazard in _PROGRAM_HAZARDS for operator, _, _ in spelt):
                 names.append(name.removesuffix(".from_pretrained"))
         # Every name whose alias is of interest.
-        self.names = {name.rpartition(".")[2] for name in names} - {"add", "sub"} | _SETTINGS
+        self.names = {name.rpartition(".")[2] for name in names} - {"add", "sub", "forward"} | _SETTINGS
         self._plain = self.names - _CONDITIONS.keys()
         self._conditions = {word: re.compile(pattern) for word, pattern in _CONDITIONS.items()}
 
@@ -72,7 +74,7 @@ class Triggers:
             return bool(_ITERATES.search(code)) or "__init__" in words
         if "__global__" in raw or "atomicAdd" in raw:
             return True
-        return "__init__" in words and "nn" in words and _LAYER_LIST.search(code + "\n") is not None
+        return "__init__" in words and "super" in words and _LAYER_LIST.search(code + "\n") is not None
 
 
 @cache

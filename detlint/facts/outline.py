@@ -6,6 +6,7 @@ libcst is slow, so a statement is parsed only when it holds a word of interest o
 from __future__ import annotations
 
 import re
+import string
 from typing import Any, NamedTuple
 
 from detlint.catalogue.triggers import triggers
@@ -16,7 +17,7 @@ _CONTINUES = re.compile(r"(?:else|elif|except|finally)\b")
 _COMPOUND = re.compile(r"(?:if|for|while|with|try|async)\b")
 _IMPORT = re.compile(r"(?:^|[:;]\s*)(?:from\b\s*([\w.\s]*?)\s*\bimport\b|import\b)\s*([^;]*)")
 _WORD = re.compile(r"[^\W\d]\w*")
-_CALLED = re.compile(r"\b(\w+)\(")
+_SEPARATORS = {ord(char): " " for char in string.punctuation if char not in "_("}
 _CALL = re.compile(r"[\w)\]]\s*\(")
 _PLAIN_DECORATOR = re.compile(
     r"@(?:staticmethod|classmethod|property|\w+\.setter|(?:abc\.)?abstractmethod|torch\.jit\.[\w.]+(?:\(.*\))?)$"
@@ -160,9 +161,10 @@ class _Outliner:
         """Records the calls of one statement, and tells whether it holds anything of interest."""
         first = lines[0].first
         code = "\n".join([line.code for line in lines])
-        for name in dict.fromkeys(_CALLED.findall(code)):
+        words = set(code.replace("(", "( ").translate(_SEPARATORS).split())
+        for name in sorted([word[:-1] for word in words if word[-1] == "("]):
             self.calls.setdefault(name, []).append(first)
-        words = set(_WORD.findall(code))
+            words.add(name)
         raw = "\n".join(self.physical[first - 1 : lines[-1].last])
         return not words.isdisjoint(self.aliases) or self.triggers.fire(words, code, raw)
 

@@ -44,6 +44,8 @@ from detlint.program.values import (
 MOST_DEPTH = 3000
 # How often one function is followed with different arguments: more often, the shorter it is.
 _FEWEST_CALLS, _LINES_PER_FUNCTION = 8, 1200
+# Objects that stand for each other, such as containers that hold themselves, can form a cycle without any function.
+_MOST_INDIRECTIONS = 16
 _SMALL_HELPER = 14
 _TRACKED = (*ORDER, "kernel", "entropy", "secret")
 _COMMON_METHODS = {
@@ -56,6 +58,16 @@ _COMMON_METHODS = {
 def call(m: Machine, function: Value, arguments: Call) -> Value:
     if type(function) is External:
         return models.call_external(m, function.name, arguments)
+    if m.frame.indirections > _MOST_INDIRECTIONS:
+        return UNKNOWN
+    frame = m.frame
+    frame.indirections += 1
+    result = _dispatch(m, function, arguments)
+    frame.indirections -= 1
+    return result
+
+
+def _dispatch(m: Machine, function: Value, arguments: Call) -> Value:
     if type(function) is Member:
         return _call_member(m, function, arguments)
     if type(function) is Partial:
@@ -282,7 +294,7 @@ def _call_by_name(m: Machine, name: str, arguments: Call) -> Value | None:
                     m.notes["sample", of] = UNKNOWN
                     m.notes["sample", of] = _instantiate(m, of, Call(arguments.span, [], is_open=True))
                 if type(sample := m.notes["sample", of]) is Instance:
-                    results.append(call(m, m.attribute(sample, name, arguments.span), arguments))
+                    results.append(call(m, bind(find_member(m, of, name) or UNKNOWN, sample), arguments))
     return join([*results, UNKNOWN]) if results and _names_a_runner(arguments) else None
 
 

@@ -68,7 +68,18 @@ class Pending(Value):
 
 class Frame:
     __slots__ = (
-        *("defines", "function", "leftover", "loop_exits", "module", "names", "other_returns", "outer", "receiver"),
+        *(
+            "defines",
+            "function",
+            "indirections",
+            "leftover",
+            "loop_exits",
+            "module",
+            "names",
+            "other_returns",
+            "outer",
+            "receiver",
+        ),
         *("born", "returns", "shared", "statement", "unrolled", "yields"),
     )
 
@@ -89,5 +100,6 @@ class Frame:
         self.yields: Value | None = None
         self.loop_exits: list[dict[str, Value]] = []
         self.unrolled = 1
+        self.indirections = 0
         # After an early exit that is taken by default: how the rest of the block would run otherwise.
         self.leftover: tuple[dict[str, Value], Mode] | None = None

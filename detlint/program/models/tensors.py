@@ -181,11 +181,11 @@ def _is_shape(name: str, call: Call) -> bool:
     return len(sizes) > 1 or (len(sizes) == 1 and kind_of(sizes[0]) == "int")
 
 
-def _may_have_gradient(value: Value) -> bool:
+def _may_have_gradient(value: Value, depth: int = 0) -> bool:
     if type(value) is Tensor:
         return value.grad is not False
     if contents(value):
-        return any(map(_may_have_gradient, contents(value)[:16]))
+        return depth > 2 or any(_may_have_gradient(part, depth + 1) for part in contents(value)[:16])
     return type(value) not in (Const, External) and kind_of(value) is None and type(value) is not Thing
 
 
