@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from detlint.catalogue.apis import name_pattern
-from detlint.checks.draws import is_seeded
+from detlint.checks.draws import generator_of, is_seeded
 from detlint.checks.evidence import Evidence, reaches
 from detlint.program.events import Event
 from detlint.program.values import Const, only, option_of, truth
@@ -33,7 +33,13 @@ def seed(evidence: Evidence, unseeded: Mapping[str, Sequence[Event]]) -> Repair 
             anchors = _sites(each for each in earlier if _precedes(evidence, each, own))
             needs.append({"generator": generator, "process": process, "moments": moments, "anchors": anchors})
     known = [{"site": list(each.site), "value": _integer(each)} for each in _seeds(evidence)[:_MOST]]
-    return {"kind": "seed", "needs": needs, "seeds": known}
+    return {"kind": "seed", "entry": evidence.run.path, "needs": needs, "seeds": known}
+
+
+def source_of_seed(evidence: Evidence, seeded: Event, origin: Event) -> Repair | None:
+    """A private generator that draws its seed from a global one repeats once that is seeded."""
+    generator = generator_of(origin) if origin.kind == "draw" else None
+    return seed(evidence, {generator: [origin]}) if seeded.name == "private" and generator in _GLOBAL else None
 
 
 def cudnn(evidence: Evidence, training: Event) -> Repair:

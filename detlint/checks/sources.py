@@ -108,6 +108,7 @@ def _varying_seed(evidence: Evidence, seed: Event) -> Iterator[Observation]:
             severity,
             _handed_over(evidence, seed, origin),
             trace=(*evidence.trace(origin, "differs in every run"), (seed.site.path, seed.site.line, "seeds with it")),
+            repair=repairs.source_of_seed(evidence, seed, origin),
         )
         return
     yield Observation("DET107", seed.site, None)

@@ -31,14 +31,15 @@ def add_seeds(files: Files, findings: Sequence[Finding]) -> Iterator[Change]:
         by_process.setdefault(need["process"], []).append(need)
     for _, needs in sorted(by_process.items()):
         yield from _complete(files, needs)
-        yield from _seed_anew(files, findings[0].path, needs, repairs[0]["seeds"])
+        yield from _seed_anew(files, repairs[0]["entry"], needs, repairs[0]["seeds"])
 
 
-def end_of_seeding(names: Names, line: cst.SimpleStatementLine) -> cst.SimpleStatementLine:
-    """The last of the seeding lines that follow each other from this one."""
+def end_of_seeding(names: Names, line: cst.SimpleStatementLine, switches: bool = False) -> cst.SimpleStatementLine:
+    """The last of the lines after this one that seed or, with `switches`, set one of cuDNN's."""
     body = list(names.document.block(line).body)
     for following in body[body.index(line) + 1 :]:
-        if not isinstance(following, cst.SimpleStatementLine) or not _generators(names, following):
+        is_switch = switches and re.match(r"[\w.]*cudnn\.\w+\s*=[^;]*$", names.document.code(following))
+        if not isinstance(following, cst.SimpleStatementLine) or not (is_switch or _generators(names, following)):
             break
         line = following
     return line
@@ -61,18 +62,29 @@ def _complete(files: Files, needs: Sequence[Need]) -> Iterator[Change]:
         value, line = seed_argument(document, call), lone_statement(document, call)
         if value is None or line is None:
             continue
-        served = {need["generator"] for need in needs if list(site) in map(list, need["anchors"])}
-        change = Change(f"beside {site[0]} {document.code(line)}")
-        calls = spell(files, change, site[0], line, [name for key, name in _CALLS.items() if key in served])
-        lines = [f"{name}({document.code(value)})" for name in calls]
+        owner = document.parent(document.block(line))
+        if isinstance(owner, cst.If) and re.search("(?i)cuda|gpu", document.code(owner.test)):
+            # Beside that seed, the new ones would not run on a machine without a GPU.
+            if document.start(owner.body.body[0]) == document.start(line) and document.statement(owner) is owner:
+                yield _beside(files, needs, site, document.code(value), owner, is_before=True)
+            continue
         body = list(document.block(line).body)
         group = body[body.index(line) : body.index(end_of_seeding(names, line)) + 1]
         # torch's own seed goes ahead of those of its CUDA generators.
         cuda = next((each for each in group if _generators(names, each) == ["cuda"]), None)
-        if cuda is not None and "torch" in served and (cuda is not line or not line.leading_lines):
-            yield change.add_before(document, cuda, lines)
-        else:
-            yield change.add_after(document, group[-1], lines)
+        is_before = cuda is not None and any(need["generator"] == "torch" for need in needs)
+        yield _beside(files, needs, site, document.code(value), cuda if cuda and is_before else group[-1], is_before)
+
+
+def _beside(
+    files: Files, needs: Sequence[Need], site: Sequence[Any], value: str, statement: cst.BaseStatement, is_before: bool
+) -> Change:
+    document = files.document(site[0])
+    served = {need["generator"] for need in needs if list(site) in map(list, need["anchors"])}
+    change = Change(f"beside {site[0]} {document.code(statement)}")
+    calls = spell(files, change, site[0], statement, [name for key, name in _CALLS.items() if key in served])
+    lines = [f"{name}({value})" for name in calls]
+    return (change.add_before if is_before else change.add_after)(document, statement, lines)
 
 
 def _seed_anew(files: Files, entry: str, needs: Sequence[Need], known: Sequence[Need]) -> Iterator[Change]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -84,13 +85,14 @@ def _sort_walk(names: Names, call: cst.Call) -> Iterator[Change]:
     if len(parts) != 3 or not all(parts):
         return
     _, folders, files = parts
-    change, lines = Change("walk"), []
-    if folders.startswith("_") or len(call.args) > 1:
-        if len(call.args) > 1 and (names.uses(folders, loop.body) or "topdown" in document.code(call)):
-            return
-        change.wrap(document, call, "sorted(", ")")
-    else:
-        lines.append(f"{folders}.sort()")
-    if not files.startswith("_") and names.uses(files, loop.body):
-        lines.append(f"{files}.sort()")
-    yield change.add_before(document, loop.body.body[0], lines) if lines else change
+    first = loop.body.body[0]
+    sorts = {name: f"{name}.sort()" for name in (folders, files) if name != "_" and names.uses(name, loop.body)}
+    is_top_down = len(call.args) < 2 or all(dotted(each.keyword).startswith("follow") for each in call.args[1:])
+    if not is_top_down:
+        return
+    if not folders.startswith("_"):
+        yield Change("in place").add_before(document, first, list({folders: f"{folders}.sort()", **sorts}.values()))
+    is_pruned = re.search(rf"\b{folders}(?:\[|\.(?:remove|pop|clear))|\({folders}\)", document.code(loop.body))
+    if not is_pruned:
+        change = Change("whole walk").wrap(document, call, "sorted(", ")")
+        yield change.add_before(document, first, list(sorts.values())) if sorts else change

@@ -28,7 +28,7 @@ def turn_on_strict_mode(files: Files, entry: str, needs_cublas: bool) -> Iterato
 
     calls = (call for call in document.every(cst.Call) if "seed" in callee(call).lower())
     seeding = (lone_statement(document, call) for call in calls if document.is_unconditional(call))
-    for line in list(dict.fromkeys(end_of_seeding(names, line) for line in seeding if line))[:2]:
+    for line in list(dict.fromkeys(end_of_seeding(names, line, switches=True) for line in seeding if line))[:2]:
         change = Change(f"beside {document.code(line)}")
         yield change.add_after(document, line, lines(change, line))
     guards = [each.body for each in document.module.body if isinstance(each, cst.If) and is_main_guard(document, each)]

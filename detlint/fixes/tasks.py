@@ -44,7 +44,7 @@ def tasks(files: Files, findings: Sequence[Finding], unsafe: bool) -> Iterator[T
         if finding.repair is None:
             continue
         if finding.repair["kind"] == "seed":
-            unseeded.setdefault(finding.path, []).append(finding)
+            unseeded.setdefault(finding.repair["entry"], []).append(finding)
         elif finding.repair["kind"] in menders:
             stage, mend = menders[finding.repair["kind"]]
             yield Task(stage, [finding], partial(mend, files, finding, finding.repair))

@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from detlint.analysis.run import analyse
+from detlint.catalogue.releases import OLDEST, release_name
 from detlint.errors import SourceError
 from detlint.findings import Finding
 from detlint.fixes.change import Change
@@ -29,6 +30,7 @@ from detlint.lint.plan import Plan
 from detlint.sources.edits import Edit
 from detlint.sources.roots import relative_path
 from detlint.sources.source import decode
+from detlint.sources.versions import admits_at_least
 
 _MOST_ROUNDS = 100
 _LAST_NEEDING_CUBLAS = (2, 9)
@@ -214,6 +216,11 @@ class _Fixer:
         curable = [f for f in state.findings if f.cured_by_strict and f.severity != "note"]
         programs = [each for each in state.entry_points if each.path in self._files.editable and not each.strict]
         programs = [each for each in programs if any(each.path in f.entry_points for f in curable)]
+        required = job.project.requirements.get("torch", "")
+        # Older releases raise on operators that the table takes for cured, or have no such switch.
+        if programs and job.settings.torch_version is None and not admits_at_least(required, release_name(OLDEST)):
+            self.notices.append(f"strict mode stays off, because the project requires torch{required}")
+            return
         # Before selection and suppression: an operator raises whether or not it is reported.
         as_strict = analyse(replace(request_for(job), assume_strict=True, changed=False)).findings if programs else ()
         for program in programs:
