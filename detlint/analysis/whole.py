@@ -84,7 +84,8 @@ class _Runner:
         if jobs > 1:
             # Worked out here, the workers share them.
             _ = self.codebase.importers, self.codebase.calling_files
-            gc.freeze()
+        # The facts stay to the end, so collections need not look at them.
+        gc.freeze()
         outcomes = []
         for _task, (outcome, parsed) in run_all(self._work, tasks, jobs, self._failed):
             outcomes.append(outcome)
@@ -122,6 +123,7 @@ class _Runner:
             for each in codebase.facts.values():
                 each.release()
             gc.collect()
+            gc.freeze()
         return outcome, parsed
 
     @staticmethod

@@ -133,7 +133,7 @@ def _float_accumulate(arguments: Arguments) -> Verdict:
     if _tensor(arguments, "input").integer or _tensor(arguments, "src").integer or _is_one_value(arguments):
         return STABLE
     if _cannot_repeat(_tensor(arguments, "index")):
-        return Verdict("perhaps", "adds floats atomically, which matters only if three values meet at one index")
+        return STABLE
     return VARIES
 
 

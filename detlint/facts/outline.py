@@ -57,6 +57,10 @@ class Import(NamedTuple):
     # Only under `if TYPE_CHECKING`.
     deferred: bool
 
+    @property
+    def bound_name(self) -> str:
+        return self.alias or self.name or self.module.partition(".")[0]
+
 
 class Outline(NamedTuple):
     items: list[Item]
@@ -181,7 +185,7 @@ def _bound_names(lines: list[Line]) -> list[str]:
             names.append(definition[2])
             inside = line.indent
         elif imports := _imports([line]):
-            names += [i.alias or i.name or i.module.partition(".")[0] for i in imports]
+            names += [statement.bound_name for statement in imports]
         else:
             code = line.code.partition(":")[2].lstrip() if _COMPOUND.match(line.code) else line.code
             while (found := _TARGETS.match(code)) and found[1].count("(") == found[1].count(")"):

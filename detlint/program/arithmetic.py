@@ -109,7 +109,7 @@ def binary(m: Machine, name: str, left: Value, right: Value, span: Span) -> Valu
     if type(left) is Seq or type(right) is Seq:
         return _combine_sequences(m, name, left, right, span)
     kind = "array" if "array" in kinds else "int" if kinds == ("int", "int") and name != "Divide" else None
-    marks = without(merge_marks(left.marks, right.marks), "length")
+    marks = without(merge_marks(left.marks, right.marks), "length", *(() if kind == "array" else ORDER))
     return Unknown(
         without(marks, "position") if name == "Modulo" else marks, kind or ("str" if "str" in kinds else None)
     )

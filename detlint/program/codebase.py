@@ -6,10 +6,16 @@ import posixpath
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import NamedTuple
 
 from detlint.facts.file_facts import FileFacts
 from detlint.program.layout import Layout
 from detlint.sources.project import Project
+
+
+class Starred(NamedTuple):
+    origins: dict[str, list[str]]
+    libraries: list[str]
 
 
 @dataclass(eq=False)
@@ -19,6 +25,7 @@ class Codebase:
     cpu_only: bool = False
     seed_functions: tuple[str, ...] = ()
     _imports: dict[str, list[str]] = field(default_factory=dict)
+    _starred: dict[tuple[str, tuple[str, ...]], Starred] = field(default_factory=dict)
 
     @cached_property
     def layout(self) -> Layout:
@@ -53,6 +60,26 @@ class Codebase:
     def aliases(self) -> set[str]:
         """The project's own names for things of interest."""
         return {name for facts in self.facts.values() for name in facts.outline.aliases}
+
+    def starred(self, path: str, search: tuple[str, ...]) -> Starred:
+        """What a file's `import *` statements bring: the files that bind each name, latest first, and the libraries."""
+        if (path, search) not in self._starred:
+            origins, libraries = self._starred[path, search] = Starred({}, [])
+            seen, pending = {path}, [path]
+            while pending:
+                current = pending.pop()
+                outline = self.facts[current].outline
+                if current != path:
+                    for name in {*self.facts[current].binders, *(each.bound_name for each in outline.imports)}:
+                        origins.setdefault(name, []).append(current)
+                for statement in (each for each in outline.imports if each.name == "*"):
+                    places = self.layout.chain(current, statement.level, statement.module, search)
+                    if not places:
+                        libraries.append(statement.module)
+                    elif places[-1] in self.facts and places[-1] not in seen:
+                        seen.add(places[-1])
+                        pending.append(places[-1])
+        return self._starred[path, search]
 
     def closure(self, paths: Iterable[str], upwards: bool = False) -> set[str]:
         """The files and all that they import, or all that import them."""

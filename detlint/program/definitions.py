@@ -137,21 +137,21 @@ def _run_member(m: Machine, member: Item) -> None:
     lines = m.frame.module.facts.lines
     if member.kind == "def" and lines and lines[member.first - 1].rstrip().endswith((".setter", ".deleter")):
         return
-    if m.is_library and member.names:
+    if not m.runs_imports and member.names:
         member = member._replace(inert=True, hot=member.hot and m.frame.module.facts.path == m.run.path)
-    if member.kind != "import" and (member.names or not m.is_library):
+    if member.kind != "import" and (member.names or m.runs_imports):
         run_item(m, member)
 
 
 def _decorate(m: Machine, target: Function | Class, decorators: list[Node]) -> Value:
     value: Value = target
     for expression, span in reversed(decorators):
-        if m.is_library and expression[0] == "name" and expression[1].startswith(("register", "auto_doc")):
+        if not m.runs_imports and expression[0] == "name" and expression[1].startswith(("register", "auto_doc")):
             continue
         decorator = m.evaluate(expression)
         if isinstance(decorator, External | Thing | Member):
             value = _library_decorator(m, value, decorator)
-        elif isinstance(decorator, Function | Partial | Class | Instance) and not m.is_library:
+        elif isinstance(decorator, Function | Partial | Class | Instance) and m.runs_imports:
             m.call_counts.pop(_counter_of(decorator), None)
             result = m.call(decorator, Call(span, [value]))
             is_callable = all(isinstance(choice, Function | Class | Partial | Instance) for choice in choices(result))

@@ -39,9 +39,9 @@ def module_at(m: Machine, place: str, as_main: bool = False) -> Module:
         plain = {item.first for item in facts.outline.items if item.kind == "import"}
         for statement in facts.outline.imports:
             if statement.name == "*":
-                module.stars.append(statement)
+                module.has_stars = True
             elif statement.line in plain or statement.deferred:
-                module.waiting.setdefault(_bound_name(statement), []).insert(0, statement)
+                module.waiting.setdefault(statement.bound_name, []).insert(0, statement)
     return m.modules[key]
 
 
@@ -88,12 +88,12 @@ def run_item(m: Machine, item: Item) -> int:
 
 def run_import(m: Machine, statement: Import) -> None:
     frame = m.frame
-    if not m.is_library:
+    if m.runs_imports:
         places = m.codebase.layout.imported_by(frame.module.facts.path, statement, m.search_path)
         for place in places:
             start(m, module_at(m, place), frame.statement)
     if statement.name != "*":
-        name = _bound_name(statement)
+        name = statement.bound_name
         pending = Pending(name, statement, frame)
         frame.shared.get(name, frame).names[name] = pending
 
@@ -102,7 +102,7 @@ def import_module(m: Machine, name: str, level: int, span: Span) -> Value:
     places = m.codebase.layout.chain(m.frame.module.facts.path, level, name, m.search_path)
     if not places:
         return UNKNOWN if level else External(canonical(name))
-    if not m.is_library:
+    if m.runs_imports:
         for place in places:
             start(m, module_at(m, place), span)
     return module_at(m, places[-1])
@@ -167,24 +167,17 @@ def _work_out(m: Machine, module: Module, name: str) -> Value:
 
 
 def _starred(m: Machine, module: Module, name: str) -> Value | None:
-    key = (module, "*", name)
-    if not module.stars or name.startswith("_") or key in m.notes:
+    if not module.has_stars or name.startswith("_"):
         return None
-    m.notes[key] = True
-    try:
-        for statement in reversed(module.stars):
-            places = m.codebase.layout.chain(module.facts.path, statement.level, statement.module, m.search_path)
-            if places:
-                origin = module_at(m, places[-1])
-                if found := _own_name(m, origin, name) or _starred(m, origin, name):
-                    return found
-            else:
-                full = canonical(f"{statement.module}.{name}")
-                if api_of(full) or full in spellings() or name in _STARRED.get(statement.module, ()):
-                    return External(full)
-        return None
-    finally:
-        del m.notes[key]
+    origins, libraries = m.codebase.starred(module.facts.path, tuple(m.search_path))
+    for place in origins.get(name, ()):
+        if found := _own_name(m, module_at(m, place), name):
+            return found
+    for library in libraries:
+        full = canonical(f"{library}.{name}")
+        if api_of(full) or full in spellings() or name in _STARRED.get(library, ()):
+            return External(full)
+    return None
 
 
 def _imported(m: Machine, statement: Import) -> Value:
@@ -197,10 +190,6 @@ def _imported(m: Machine, statement: Import) -> Value:
     if found is None and not statement.level and (not places or places[-1].endswith("/")):
         return m.attribute(External(canonical(statement.module)), statement.name, m.frame.statement)
     return found or UNKNOWN
-
-
-def _bound_name(statement: Import) -> str:
-    return statement.alias or statement.name or statement.module.partition(".")[0]
 
 
 @contextmanager

@@ -70,7 +70,11 @@ def _hot_units(codebase: Codebase, path: str) -> list[Unit]:
     facts = codebase.facts[path]
     outline = facts.outline
     borrowed = {i.alias or i.name or "" for i in outline.imports if i.name in codebase.aliases}
-    borrowed.update(name for other in codebase.imports_of(path) for name in codebase.facts[other].outline.aliases)
+    modules = {statement.name or statement.module.rpartition(".")[2] for statement in outline.imports}
+    for other in codebase.imports_of(path):
+        aliases = codebase.facts[other].outline.aliases
+        if aliases and ("*" in modules or codebase.module_name(other).rpartition(".")[2] in modules):
+            borrowed.update(aliases)
     every = [Unit(facts, owner, item) for owner, item in units(outline.items) if item.kind != "import"]
     if not borrowed:
         return [unit for unit in every if unit.item.hot]

@@ -93,6 +93,11 @@ class Machine(ABC):
         # The call whose result the current statement drops.
         self.dropped: Node | None = None
 
+    @property
+    def runs_imports(self) -> bool:
+        """Otherwise a module's names are worked out one by one, as they are used."""
+        return not (self.is_library or self.mode.silent)
+
     def site(self, span: Span) -> Site:
         return Site(self.frame.module.facts.path, *span)
 

@@ -38,7 +38,7 @@ class Code:
 class Module(Value):
     """A file of the project, or a folder without `__init__.py`."""
 
-    __slots__ = ("facts", "folder", "frame", "is_main", "is_started", "name", "stars", "waiting")
+    __slots__ = ("facts", "folder", "frame", "is_main", "is_started", "name", "has_stars", "waiting")
 
     def __init__(self, name: str, facts: FileFacts, folder: str | None) -> None:
         self.marks = ()
@@ -47,8 +47,7 @@ class Module(Value):
         # Set for a package.
         self.folder = folder
         self.frame = Frame(self, None)
-        self.stars: list[Import] = []
-        self.is_main = self.is_started = False
+        self.has_stars = self.is_main = self.is_started = False
         # Names that are worked out on first use, when the module is not run from its top.
         self.waiting: dict[str, list[Item | Import]] = {}
 

@@ -68,7 +68,7 @@ def subscript(m: Machine, owner: Value, index: Value, span: Span) -> Value:
         return owner
     if type(owner) is Member and owner.name == "shape":
         return Unknown(kind="int" if type(index) is not Thing else None)
-    if owner.marks and kind_of(owner) not in ("str", "path") and type(index) is not Const:
+    if owner.marks and kind_of(owner) == "array" and kind_of(index) != "str":
         order.use(m, only(owner.marks, *ORDER), "indexed", span)
     return Unknown(without(owner.marks, *ORDER), "array" if kind_of(owner) == "array" else None)
 

@@ -106,9 +106,10 @@ def _synchronise(m: Machine, name: str, api: object, call: Call) -> Value:
 def _parameter(m: Machine, name: str, api: Api, call: Call) -> Value:
     data = call.first
     source = data if type(data) is Tensor else Tensor()
-    for mark in only(data.marks, "blank"):
-        m.emit("blank-parameter", name, call.span, mark=mark)
     trains = truth(call.get(1, "requires_grad") or TRUE) is not False
+    # A library's frozen parameter is a place for weights that its caller loads.
+    for mark in only(data.marks, "blank") if trains or not m.is_library else ():
+        m.emit("blank-parameter", name, call.span, mark=mark)
     return Tensor(only(data.marks, "blank"), source.integer, trains, source.rank, traits=("parameter",))
 
 
@@ -133,12 +134,16 @@ def created(m: Machine, name: str, call: Call, integer: bool | None, marks: Mark
             rank = len(shape[0].items) if shape[0].exact else None
         elif len(shape) > 1 or (shape and kind_of(shape[0]) == "int"):
             rank = len(shape)
-    traits = tuple(group for group in ("constant", "distinct") if name in _names(group))
+    traits = _traits_of(name, "constant", "distinct")
     if name == "randint" and shape and type(shape[0]) is Seq and any(_is_one(size) for size in shape[0].items):
         traits += ("single",)
     elif name in ("randint", "multinomial"):
         traits += ("repeats",)
     return Tensor(marks, integer, grad, rank, device, traits)
+
+
+def _traits_of(name: str, *groups: str) -> tuple[str, ...]:
+    return tuple(group for group in groups if name in _names(group))
 
 
 def _is_one(value: Value) -> bool:
@@ -344,9 +349,10 @@ def _result(m: Machine, name: str, call: Call) -> Value:
         name in ("max", "min")
         and ("dim" in call.keywords or kind_of(call.positional[-1] if call.positional else NONE) == "int")
     ):
-        return _values_and_indices(m, Tensor(marks, source.integer, grad, device=source.device))
+        indices = Tensor(integer=True, grad=False, traits=("distinct" if name in ("topk", "sort") else "single",))
+        return m.sequence([Tensor(marks, source.integer, grad, device=source.device), indices], True, kind="tuple")
     if name in _names("integer"):
-        traits = source.traits if name in ("long", "int") else ("distinct",) if name in _names("distinct") else ()
+        traits = source.traits if name in ("long", "int") else _traits_of(name, "distinct", "single")
         return Tensor(marks, True, False, source.rank if name in ("long", "int") else None, source.device, traits)
     if "dtype" in call.keywords or name in _names("floating"):
         integer = _is_integer_type(call.keywords["dtype"]) if "dtype" in call.keywords else False
@@ -369,10 +375,6 @@ def _result(m: Machine, name: str, call: Call) -> Value:
     )
 
 
-def _values_and_indices(m: Machine, values: Tensor) -> Value:
-    return m.sequence([values, Tensor(integer=True, grad=False, traits=("distinct",))], True, kind="tuple")
-
-
 def _rearranged(name: str, source: Tensor, grad: bool | None, call: Call) -> Tensor:
     sizes = [size for value in call.positional[1:] for size in contents(value) or [value]]
     rank = source.rank if name in _names("same_rank") else None
@@ -385,6 +387,8 @@ def _rearranged(name: str, source: Tensor, grad: bool | None, call: Call) -> Ten
         traits.append("single")
     if name in ("expand", "expand_as", "repeat", "tile", "repeat_interleave"):
         traits = [trait for trait in traits if trait != "single"] + ["spread"]
+    if rank == 1 and source.rank != 1:
+        traits = [trait for trait in traits if trait == "constant"]
     if name in ("sum", "cumsum", "gather", "pad"):
         traits = []
     marks = source.marks if name in _names("same_rank") else only(source.marks, *_CARRIED, "blank")

@@ -12,6 +12,7 @@ from detlint.program.values import (
     UNKNOWN,
     Const,
     Function,
+    Map,
     Partial,
     Seq,
     Unknown,
@@ -19,6 +20,7 @@ from detlint.program.values import (
     choices,
     deep_marks,
     kind_of,
+    marks_of,
     merge_marks,
     only,
     without,
@@ -48,8 +50,11 @@ def opaque(m: Machine, name: str, call: Call, callee: Value, calls_back: bool = 
         kinds = ("entropy", "drawn") if last in _LOGGING else ("checkpoint",) if is_pure else ("checkpoint", "blank")
         for mark in only(marks, *kinds):
             mark.used = mark.used or m.emit("handled", last, call.span)
-        if "sort" in last.lower():
-            marks = without(marks, *ORDER)
+    if marks:
+        # Array and iterator libraries keep the order of a sequence; of other code that cannot be assumed.
+        keeps_order = library in table("libraries")["names"]["order_keeping"] and "sort" not in last.lower()
+        sequences = [value for value in values if type(value) is not Map] if keeps_order else []
+        marks = (*without(marks, *ORDER), *only(marks_of(sequences), *ORDER))
     marks = without(merge_marks(callee.marks, marks), "blank", "length", "counter", "early")
     if last[:1].isupper() and "." in name and library not in ("numpy", "builtins", "pathlib"):
         thing = m.thing(name, call)
