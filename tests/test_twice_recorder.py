@@ -242,6 +242,14 @@ IDENTICAL = {
         array[:] = y.numpy()[:] = 3
         print(x, y)
         """,
+    "an extension that fills part of a buffer": """
+        library = torch.library.Library("lab", "DEF")
+        library.define("head(Tensor buffer) -> Tensor")
+        library.impl("head", lambda buffer: (buffer[:2].fill_(1), buffer)[1].view(-1), "CPU")
+        junk = [os.urandom(4096) for _ in range(100)]
+        del junk
+        print(torch.ops.lab.head(torch.empty(1000))[:2])
+        """,
     "resized and filled": "print(torch.Tensor().resize_(500).fill_(1))",
     "an unseeded loader that does not shuffle": """
         for workers in (0, 2):

@@ -104,7 +104,7 @@ def _without_modes(original: Any) -> Any:
     """In older releases `as_subclass`, and so every tensor subclass, raises under a dispatch mode."""
 
     def plainly(*args: Any, **kwargs: Any) -> Any:
-        with _disable_current_modes():  # type: ignore[no-untyped-call]
+        with _disable_current_modes():
             return original(*args, **kwargs)
 
     return plainly

@@ -91,7 +91,7 @@ class Observation:
                 inherited |= view.tickets()
             else:
                 view.mark_read()
-        allocated_at = site if operator.allocates else self._inherited_allocation(inputs, passes_on)
+        allocated_at = site if operator.allocates else self._inherited_allocation(inputs, outputs, passes_on)
 
         contents = [self._digest_output(position, view) for position, view in enumerate(outputs)]
         digests = [_with_shape(contents[position], view) for position, view in enumerate(outputs)]
@@ -114,11 +114,12 @@ class Observation:
         updated = self._arguments.updated
         return bool(updated) and not self._place.site.backward and all(View(tensor).tickets() for tensor in updated)
 
-    def _inherited_allocation(self, inputs: tuple[Input, ...], passes_on: bool) -> Site | None:
+    def _inherited_allocation(self, inputs: tuple[Input, ...], outputs: list[View], passes_on: bool) -> Site | None:
+        """Uninitialised memory stays so through copies and initialisers, and in whatever shares its storage."""
         carried = self._operator.copies or (passes_on and self._place.initialising)
         for position, known in enumerate(inputs):
-            tensor = self._read[position].tensor
-            if known.allocated_at is not None and (carried or any(tensor is t for t in self._arguments.updated)):
+            storage = self._read[position].storage
+            if known.allocated_at is not None and (carried or any(view.storage is storage for view in outputs)):
                 return known.allocated_at
         return None
 
@@ -127,8 +128,7 @@ class Observation:
         for view in self._read:
             if view.history is None and (history := view.begin_history(self._stream.operators, self._place.site)):
                 history.observed = False
-            in_flight = self._operator.name.startswith("_c10d_functional.wait_tensor")
-            content = ANYTHING if in_flight or (view.history and view.history.scratch) else self._digest(view)
+            content = ANYTHING if view.history and view.history.scratch else self._digest(view)
             view.notice_outside_write(content)
             digests.append(_with_shape(content, view))
         self._inputs = tuple(digests)

@@ -23,7 +23,9 @@ _COPYING = {"_foreach_copy_", "_pin_memory", "_to_copy", "cat", "clone", "copy_"
 _COPYING |= {"contiguous", "flatten", "pin_memory", "reshape", "to"}
 # Alias their argument, though their schema does not say so.
 _UNDECLARED_VIEWS = {"_unsafe_view", "unsafe_chunk", "unsafe_split", "unsafe_split_with_sizes"}
-_UNRECORDED = {"_has_compatible_shallow_copy_type", "is_pinned", "is_same_size", "record_stream"}
+# Say nothing of any values. `_wrap_tensor_autograd` and `wait_tensor` take a buffer that a collective is still filling.
+_UNRECORDED = {"_has_compatible_shallow_copy_type", "_wrap_tensor_autograd", "wait_tensor"}
+_UNRECORDED |= {"detach", "is_pinned", "is_same_size", "record_stream"}
 # From this position on, the outputs are working space for the backward pass, and partly uninitialised.
 _FIRST_SCRATCH_OUTPUT = {
     "_batch_norm_impl_index": 1,
@@ -136,8 +138,9 @@ def describe(function: Any) -> Operator:
 
 
 def _role(name: str, position: int, argument: Any) -> int:
+    """`name` is empty for an operator that is not ATen's."""
     if argument.alias_info is not None and argument.alias_info.is_write:
-        is_out = bool(name) and argument.kwarg_only
+        is_out = argument.name == "out" or (bool(name) and argument.kwarg_only)
         return OVERWRITE if is_out or (position == 0 and name in _OVERWRITING) else UPDATE
     return SHAPE if position == 0 and (name.endswith("_like") or name.startswith("new_")) else READ
 
