@@ -14,7 +14,16 @@ _ROLES = {
 }
 # Operators that matter only in a program: under strict mode, or for shapes that a library does not show.
 _PROGRAM_HAZARDS = {"spatial-loss"}
-_SETTINGS = {"cudnn", "benchmark", "imap_unordered", "in_order", "worker_init_fn", "propagate"}
+_SETTINGS = {
+    "cudnn",
+    "benchmark",
+    "imap_unordered",
+    "in_order",
+    "apply_async",
+    "return_as",
+    "worker_init_fn",
+    "propagate",
+}
 _PADDING = r"reflect|replicate"
 _SEED = r"\b(?:time|now|getpid|hash|id|uuid1|perf_counter|time_ns)\(|seed\((?:None)?\)"
 # Common words, with what the statement must also hold.
@@ -29,7 +38,7 @@ _CONDITIONS = {
     "Parameter": r"Parameter\((?:\s*[\w.]*(?:empty|Tensor)\w*\(|\w+[,)])",
     "softmax": r"(?<![\w.])softmax\(|utils\.softmax",
     "Random": r"\bRandom\(",
-    "non_blocking": r"cpu",
+    "non_blocking": r"cpu|pin_memory",
     "environ": r"PYTHONHASHSEED|CUBLAS",
     "putenv": r"PYTHONHASHSEED",
     "Trainer": r"deterministic",
@@ -47,7 +56,7 @@ _CONDITIONS = {
 _SET = re.compile(r"\b(?:frozen)?set\(|\{[^{}:]+(?:,|\bfor\b)[^{}:]*\}|\.keys\(\)\s*[-&|^]|[-&|^]\s*[\w.]+\.keys\(\)")
 _ITERATES = re.compile(r"\b(?:for|list|tuple|enumerate|zip|join|pop|iter|extend|array|map)\b|\*")
 _LAYER_LIST = re.compile(
-    r"self\.\w+(?:\s*\+?=\s*[\[{]|\.append\(|\[[^\]\n]*\]\s*=)[^\n]*\b[A-Z]\w+\("
+    r"self\.\w+(?:\s*\+?=\s*[\[{]|\.append\(|\[[^\]\n]*\]\s*=)[^\n]*\b[A-Z]\w*\("
     r"|self\.(\w+)\s*=\s*\[\](?s:.*)self\.\1\.append\((?!dict|\{)"
     r"|\s(\w+)\s*=\s*\[(?s:.*)self\.\w+\s*=\s*\2\n"
 )
@@ -61,7 +70,12 @@ class Triggers:
             if not is_convolution and not all(operator.hazard in _PROGRAM_HAZARDS for operator, _, _ in spelt):
                 names.append(name.removesuffix(".from_pretrained"))
         # Every name whose alias is of interest.
-        self.names = {name.rpartition(".")[2] for name in names} - {"add", "sub", "forward"} | _SETTINGS
+        self.names = {name.rpartition(".")[2] for name in names} - {
+            "add",
+            "sub",
+            "forward",
+            "MessagePassing",
+        } | _SETTINGS
         self._plain = self.names - _CONDITIONS.keys()
         self._conditions = {word: re.compile(pattern) for word, pattern in _CONDITIONS.items()}
 
@@ -72,7 +86,7 @@ class Triggers:
             return True
         if ("{" in code or "set" in words or "frozenset" in words or "keys" in words) and _SET.search(code):
             return bool(_ITERATES.search(code)) or "__init__" in words
-        if "__global__" in raw or "atomicAdd" in raw:
+        if "__global__" in raw or "atomicAdd" in raw or "Pool{" in raw:
             return True
         return "__init__" in words and "super" in words and _LAYER_LIST.search(code + "\n") is not None
 

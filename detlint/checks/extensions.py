@@ -53,6 +53,11 @@ def declarations(run: Run, codebase: Codebase) -> list[Declaration]:
                 code, event.site, label, details.get("modules", []), files, *given, texts, details.get("parameters", "")
             )
         )
+    # A helper that was also followed with its caller's arguments has been seen in full.
+    complete = {declaration.site for declaration in found if declaration.is_complete}
+    found = [declaration for declaration in found if declaration.is_complete or declaration.site not in complete]
+    if found and all(declaration.files or declaration.texts for declaration in found):
+        return found
     # Kernel text that was lost on its way to the compiler still counts in a file that has a compiler at hand.
     imported = {name for i in codebase.facts[run.path].outline.imports for name in (i.module.partition(".")[0], i.name)}
     code = "DET402" if not imported.isdisjoint(("cupy", "pycuda")) else "DET401" if "load_inline" in imported else ""
@@ -99,7 +104,7 @@ def check(
         for atomic in atomics:
             if is_used or atomic.path in targets or atomic.path in in_scope:
                 yield _finding(declaration.code, atomic, "warning", "", (step,))
-    has_extension = any(declaration.code == "DET401" and declaration.files for declaration in declared)
+    has_extension = any(each.code == "DET401" and (each.files or not each.is_complete) for each in declared)
     everything = [path for path in project.native_files if path.endswith(_CUDA) and path not in built]
     if any(path in targets and path not in built for path in project.native_files):
         sources = [path for path in everything if path.endswith(".cu")]

@@ -176,7 +176,7 @@ TESTS: dict[str, Callable[[Arguments], Verdict]] = {
     "always": lambda arguments: VARIES,
     "attention": lambda arguments: VARIES,
     "message-passing": lambda arguments: VARIES,
-    "never": lambda arguments: STABLE,
+    "never": lambda arguments: EXEMPT if "bins" in arguments and _tensor(arguments, "input").integer else STABLE,
     "max-windows": _over_windows(_max_windows),
     "avg-windows": _over_windows(_avg_windows),
     "adaptive": lambda arguments: STABLE if _is_global(arguments) else VARIES,

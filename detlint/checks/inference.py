@@ -18,7 +18,7 @@ _WEIGHTED = re.compile(r"\b(?:Linear|Conv(?:Transpose)?\dd|Embedding|LSTM|GRU|Pa
 def check(evidence: Evidence) -> Iterator[Observation]:
     for event in evidence.current("dropout-function"):
         receiver = event.details["receiver"]
-        is_guarded = any("train" in evidence.text(branch.site) for branch in event.branches())
+        is_guarded = any("train" in evidence.text(place.site) for place in (event, *event.branches()))
         if (
             is_guarded
             or truth(event.value) is False

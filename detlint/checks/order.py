@@ -48,7 +48,8 @@ def _is_harmless(evidence: Evidence, event: Event) -> bool:
             e.name == "PYTHONHASHSEED" for e in evidence.run.of("setting")
         )
         return event.details["collection"].single or bool(is_restarted and event.details["elements"] != "objects")
-    return False
+    folders = event.details["mark"].data
+    return folders is not None and not folders.marks
 
 
 def _used(evidence: Evidence, code: str, event: Event, use: Event) -> Observation:
@@ -60,13 +61,13 @@ def _used(evidence: Evidence, code: str, event: Event, use: Event) -> Observatio
             f"{quoted} gives file-system order, which differs between copies of the data, and is {use.name} unsorted"
         )
         # A search for one kind of file usually expects a single match; checkpoints come in series.
-        text = evidence.statement_text(event)
-        is_search = (
-            use.name == FIRST
-            and use.stack is event.stack
-            and not _SERIES.search(text)
-            and (_ONE_KIND.search(text) or use.statement != event.statement)
+        is_search = use.name == FIRST and use.stack is event.stack
+        text = (
+            evidence.text(event.site._replace(column=1, end_line=use.site.end_line, end_column=1000))
+            if is_search
+            else ""
         )
+        is_search = is_search and _ONE_KIND.search(text) is not None and not _SERIES.search(text)
         severity: Severity | None = "note" if is_search else None
         return evidence.observe(code, worst, message, _SORT, severity, event.site, trace=trace, repair={"kind": "sort"})
     if code == "DET504":

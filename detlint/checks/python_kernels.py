@@ -13,6 +13,7 @@ from detlint.program.values import Function, Tensor, Thing, kind_of, text_of
 FLOAT = "adds floats in the order in which threads arrive, so the sum is rounded differently in each run"
 SLOT = "returns a value that depends on the order in which threads arrive, and that value is used"
 REMEDY = "Write partial results to separate cells and reduce them in a fixed order, or accumulate in integers."
+_INTEGER_TYPE = r"\.(?:u?int\d+|long)\b"
 
 
 def check(evidence: Evidence) -> Iterator[Observation]:
@@ -32,7 +33,14 @@ def _is_integer(evidence: Evidence, event: Event) -> bool:
     value = event.value
     if kind_of(value) in ("int", "bool") or (type(value) is Tensor and value.integer):
         return True
-    return event.name.endswith((".inc", ".dec"))
+    if event.name.endswith((".inc", ".dec")):
+        return True
+    # A cast of the amount, or the creation of an array under the target's name.
+    written = evidence.text(event.site).partition("(")[2]
+    target = re.escape(re.split(r"\W", written, maxsplit=1)[0])
+    creations = re.findall(rf"\b{target} *= *[\w.]+\(.*", "\n".join(evidence.codebase.facts[event.site.path].lines))
+    is_cast = re.search(_INTEGER_TYPE, written) and "float" not in written
+    return bool(is_cast or (creations and all(re.search(_INTEGER_TYPE, creation) for creation in creations)))
 
 
 def _declared_type(event: Event) -> str | None:

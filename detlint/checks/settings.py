@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import difflib
 from collections.abc import Iterator
+from math import inf
 
 from detlint.catalogue.apis import api_of, name_pattern
 from detlint.catalogue.files import table
@@ -164,11 +165,12 @@ def _cublas(evidence: Evidence) -> Iterator[Observation]:
         return
     if evidence.gpu_sign is None or not evidence.settings("strict"):
         return
-    values = [text_of(event.value) for event in evidence.settings("CUBLAS_WORKSPACE_CONFIG")]
+    used = min((e.index for kind in ("train", "forward") for e in evidence.run.of(kind) if e.by_default), default=inf)
+    values = [text_of(event.value) for event in evidence.settings("CUBLAS_WORKSPACE_CONFIG") if event.index < used]
     if values and values[-1] in (*_CUBLAS_VALUES, None):
         return
     strict = evidence.settings("strict")[-1]
-    state = f"is `{values[-1]}`, which torch refuses" if values else "is not set in the program"
+    state = f"is `{values[-1]}`, which torch refuses" if values else "is not set before the model runs"
     yield evidence.observe(
         "DET205",
         strict if evidence.gpu_sign.by_default else evidence.gpu_sign,

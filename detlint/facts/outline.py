@@ -145,7 +145,10 @@ class _Outliner:
             return Item("other", first, last, 0, [name], self._index(lines), False, [])
         members = self._items(lines[at + 1 :], top=False)
         inert = inert and all(member.inert for member in members)
-        return Item(kind, first, last, header, [name], self._index(lines[: at + 1]), inert, members)
+        hot = self._index(lines[: at + 1])
+        # A subclass of a layer of interest gives it its arguments in `__init__`.
+        members = [member._replace(hot=True) if hot and member.names == ["__init__"] else member for member in members]
+        return Item(kind, first, last, header, [name], hot, inert, members)
 
     def _statement(self, lines: list[Line], top: bool) -> Item:
         first, last, code = lines[0].first, lines[-1].last, lines[0].code

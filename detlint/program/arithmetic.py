@@ -66,7 +66,8 @@ _COMPARISONS: dict[str, Callable[[Any, Any], Any]] = {
     "In": lambda a, b: a in b,
 }
 _NEGATIONS = {"NotEqual": "Equal", "IsNot": "Is", "NotIn": "In"}
-_NEVER_NONE = (Seq, Map, Instance, Function, Class, Partial, Tensor)
+# Not a tensor, which may be only a guess at what a loader or an unknown call gave.
+_NEVER_NONE = (Seq, Map, Instance, Function, Class, Partial, Thing, External)
 _SET_OPERATORS = ("Subtract", "BitAnd", "BitOr", "BitXor")
 _PLACEHOLDER = re.compile(r"%(?:\(\w+\))?[-#0-9.]*[a-z]")
 
@@ -177,11 +178,5 @@ def _answer(name: str, left: Value, right: Value) -> bool | None:
         if type(right) is Seq and right.exact and right.items and all(type(item) is Const for item in right.items):
             return any(type(item) is Const and item.value == left.value for item in right.items)
     if name in ("Is", "Equal") and type(right) is Const and right.value is None:
-        is_object = isinstance(left, _NEVER_NONE) or (
-            type(left) is Thing and left.name.rpartition(".")[2][:1].isupper()
-        )
-        # A tensor may be only a guess at what a loader or an unknown call gave.
-        if is_object and type(left) is not Tensor:
-            return False
-        return False if type(left) is External else None
+        return False if isinstance(left, _NEVER_NONE) else None
     return None

@@ -37,6 +37,8 @@ from detlint.program.values import (
 
 def attribute(m: Machine, owner: Value, name: str, span: Span) -> Value:
     if type(owner) is External:
+        if owner.name == "absl.flags.FLAGS":
+            return options.flag(m, name)
         return External(canonical(f"{owner.name}.{name}")) if owner.name.count(".") < 12 else UNKNOWN
     if type(owner) is Instance:
         return _of_instance(m, owner, name, span)
@@ -104,7 +106,7 @@ def _of_instance(m: Machine, instance: Instance, name: str, span: Span) -> Value
     if member is not None:
         if type(member) is Function and "property" in member.traits:
             return m.call(member, Call(span, [instance]))
-        return bind(member, instance)
+        return UNKNOWN if instance.is_open and type(member) is Const else bind(member, instance)
     if name == "__class__":
         return instance.of
     if name == "__dict__":

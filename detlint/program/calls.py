@@ -97,6 +97,14 @@ def call_function(m: Machine, function: Function, arguments: Call) -> Value:
         randomness.seed_everything(m, code.name, arguments)
     if not _follows(m, function, arguments):
         return opaque(m, code.name, arguments, UNKNOWN, calls_back=False)
+    is_kept = arguments.node is not None and (arguments.node is m.stored or arguments.node is m.dropped)
+    if is_kept and not m.is_library and code.node[6]:
+        # A generator's body runs when it is iterated.
+        waiting = Thing("generator", {}, [], m.clock)
+        waiting.state["body"] = lambda span: call_function(
+            m, function, Call(span, arguments.positional, arguments.keywords, arguments.is_open)
+        )
+        return waiting
     mode = m.mode
     receiver = arguments.positional[0] if function.owner and arguments.positional else None
     setting = (mode.level >= CHOICE, mode.no_grad, mode.in_worker, mode.process.number, mode.silent)

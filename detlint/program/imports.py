@@ -204,9 +204,9 @@ def _inside(m: Machine, frame: Frame) -> Iterator[None]:
 @contextmanager
 def _aside(m: Machine, frame: Frame) -> Iterator[None]:
     """Works something out as if at import time, leaving no trace."""
-    saved = m.frame, m.mode, m.stack, frame.statement
-    m.frame, m.mode, m.stack = frame, Mode(silent=True), None
+    saved = m.frame, m.mode, m.stack, m.clock, frame.statement
+    m.frame, m.mode, m.stack, m.clock = frame, Mode(silent=True), None, 0
     try:
         yield
     finally:
-        m.frame, m.mode, m.stack, frame.statement = saved
+        m.frame, m.mode, m.stack, m.clock, frame.statement = saved

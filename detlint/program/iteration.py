@@ -53,6 +53,8 @@ def elements(m: Machine, iterable: Value, span: Span) -> Elements:
     if type(iterable) is Instance:
         return _of_instance(m, iterable, span)
     if type(iterable) is Thing:
+        if "body" in iterable.state:
+            return elements(m, iterable.state["body"](span), span)
         if iterable.name.startswith("torch.nn."):
             return Elements(layers.children(iterable))
         if loaders.is_loader(iterable):

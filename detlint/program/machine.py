@@ -90,8 +90,9 @@ class Machine(ABC):
         self.follows_everything = run.is_program
         # Whatever the models need to keep, by a name of their own.
         self.notes: dict[Any, Any] = {}
-        # The call whose result the current statement drops.
+        # The call whose result the current statement drops, or stores.
         self.dropped: Node | None = None
+        self.stored: Node | None = None
 
     @property
     def runs_imports(self) -> bool:

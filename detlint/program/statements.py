@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from functools import partial
 
+from detlint.catalogue.apis import name_pattern
 from detlint.facts.nodes import Node, dotted, walk
 from detlint.facts.outline import Import
 from detlint.program import definitions
@@ -19,6 +20,7 @@ from detlint.program.values import (
     UNKNOWN,
     Const,
     Instance,
+    Option,
     Seq,
     Tensor,
     Thing,
@@ -26,6 +28,7 @@ from detlint.program.values import (
     Value,
     choices,
     join,
+    kind_of,
     only,
     truth,
     with_marks,
@@ -107,6 +110,7 @@ def _expression(m: Machine, node: Node) -> int:
 
 
 def _assign(m: Machine, node: Node) -> None:
+    m.stored = node[3]
     value = m.evaluate(node[3])
     for target in node[2]:
         assign(m, target, value)
@@ -136,6 +140,9 @@ def _augmented(m: Machine, node: Node) -> None:
 def _return(m: Machine, node: Node) -> int:
     value = m.evaluate(node[2])
     frame = m.frame
+    if m.mode.order and kind_of(value) in ("str", "path"):
+        own = (mark for mark, since in zip(m.mode.order, m.mode.order_since, strict=True) if since > frame.born)
+        order.use(m, only(tuple(own), "listing"), order.FIRST, node[1])
     (frame.other_returns if m.mode.frozen > frame.born else frame.returns).append(value)
     return RETURN
 
@@ -151,7 +158,16 @@ def _if(m: Machine, node: Node, index: int = 0) -> int:
     if m.frame.outer is None and m.frame.module.is_main and ["name", "__name__"] in walk(test):
         m.mode = m.mode._replace(importing=False)
     fails = (_fails(body), index + 1 == len(arms) and _fails(node[3]))
-    return choose(m, m.evaluate(test), span, (then, partial(_if, m, node, index + 1)), fails)
+    value = m.evaluate(test)
+    if type(value) is Const and value.option is None and (name := _setting_in(test)):
+        value = Const(value.value, value.marks, Option(name, None, is_switch=True))
+    return choose(m, value, span, (then, partial(_if, m, node, index + 1)), fails)
+
+
+def _setting_in(test: Node) -> str | None:
+    """A constant that switches seeding is there to be edited, so it counts as an option."""
+    words = (node[-1] for node in walk(test) if node[0] in ("name", "attr", "const") and type(node[-1]) is str)
+    return next((word for word in words if name_pattern("repeatability").search(word)), None)
 
 
 def _for(m: Machine, node: Node) -> int:
@@ -186,6 +202,8 @@ def _with(m: Machine, node: Node) -> int:
         value = m.evaluate(expression)
         for manager in choices(value):
             settings.enter(m, manager)
+            if type(manager) is Thing and "body" in manager.state:
+                m.elements(manager, node[1])
         if type(value) is Instance:
             entered = m.call_method(value, "__enter__", node[1])
             value = value if type(entered) is not Instance and truth(entered) is not False else entered

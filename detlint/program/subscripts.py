@@ -104,6 +104,8 @@ def store_item(m: Machine, owner: Value, index: Value, value: Value, span: Span)
         if type(target) is Map:
             containers.put(m, target, index, value)
         elif type(target) is Seq and not m.is_frozen(target):
+            if _bounds(index) == slice(None):
+                target.marks = only(value.marks, *ORDER)
             position = index.value if type(index) is Const and type(index.value) is int else None
             if target.exact and position is not None and -len(target.items) <= position < len(target.items):
                 target.items[position] = join((target.items[position], value)) if m.is_uncertain(target) else value

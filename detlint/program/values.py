@@ -348,6 +348,8 @@ def truth(value: Value) -> bool | None:
     if isinstance(value, Seq):
         # Code that was not followed may have filled or emptied a list.
         return bool(value.items) if value.exact and value.kind == "tuple" else None
+    if isinstance(value, Thing):
+        return True if value.events else None
     return True if kind is Function or kind is Class or kind is Partial else None
 
 

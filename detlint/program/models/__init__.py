@@ -39,7 +39,7 @@ from detlint.program.values import (
 )
 
 # Imported for the roles and functions that they register.
-_REGISTERING = (kernels, libraries, loaders, positional, processes, python, settings, trainers)
+_REGISTERING = (kernels, libraries, loaders, positional, python, settings, trainers)
 
 
 def call_external(m: Machine, name: str, call: Call) -> Value:
@@ -75,6 +75,8 @@ def call_method(m: Machine, owner: Value, name: str, call: Call) -> Value:
         thing = owner.base if isinstance(owner, Instance) else owner
         api = api_of(thing.name) if thing else None
         method = METHODS.get(thing.state.get("role") or (api.role if api else "")) if thing else None
+        if isinstance(owner, Instance) and name == "start" and api and api.role == "process":
+            return processes.start(m, owner, call)
         result = method(m, thing, name, call) if method and thing else None
         result = result or layers.method(m, owner, name, call)
         if result is not None:
@@ -91,7 +93,7 @@ def _of_any_object(m: Machine, owner: Value, name: str, call: Call) -> Value | N
     return (
         order.method(m, owner, name, call)
         or libraries.method_of_unknown(m, name, call)
-        or randomness.frame_method(m, owner, name, call)
+        or randomness.method_of_unknown(m, owner, name, call)
         or layers.method_of_unknown(m, owner, name, call)
         or strings.method_of_unknown(m, owner, name, call)
     )

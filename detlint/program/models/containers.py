@@ -21,6 +21,8 @@ from detlint.program.values import (
     marks_of,
     merge_marks,
     only,
+    pattern_of,
+    text_of,
     with_marks,
     without,
 )
@@ -129,6 +131,8 @@ def sequence_method(m: Machine, owner: Seq, name: str, call: Call) -> Value:
         return INTEGER if name == "index" else join(owner.items)
     elif name in ("remove", "discard", "clear", "reverse"):
         owner.exact = False
+        if name in ("remove", "discard") and (text := text_of(call.first)) and not m.is_uncertain(owner):
+            owner.items = [item for item in owner.items if not ("/" + pattern_of(item)).endswith("/" + text)]
     else:
         return Unknown(without(marks_of([owner, *call.values]), *ORDER))
     return NONE

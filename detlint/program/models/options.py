@@ -268,3 +268,17 @@ def _command_line(m: Machine, name: str, api: Api, call: Call) -> Value:
         public = [key for key in result.of.frame.names if not key.startswith("_")]
         _run_one_of(m, [m.attribute(result, key, call.span) for key in public], call)
     return result
+
+
+@role("flag")
+def _define_flag(m: Machine, name: str, api: Api, call: Call) -> Value:
+    key = text_of(call.get(0, "name")) or ""
+    holder = Thing("absl.flags.FlagHolder", {}, [], m.clock)
+    default = as_option(call.get(1, "default") or UNKNOWN, "--" + key, m.site(call.span))
+    holder.attributes["value"] = m.notes["flag", key] = default
+    return holder
+
+
+def flag(m: Machine, name: str) -> Value:
+    found: Value = m.notes.get(("flag", name), UNKNOWN)
+    return found

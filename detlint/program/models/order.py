@@ -148,11 +148,11 @@ def _walk(m: Machine, name: str, folder: str, span: Span) -> Seq:
     for path in _sources(m, posixpath.join(folder, "**/*")) if "*" not in folder else ():
         by_folder.setdefault(paths.absolute(posixpath.dirname(path)), []).append(Const(posixpath.basename(path)))
     groups: list[tuple[Value, list[Value]]] = [(Const(key), files) for key, files in by_folder.items()]
+    # Sorting this list in place puts the walk itself in order, but not the files of each folder.
+    folders = result.marks[0].data = m.sequence([STRING], marks=result.marks)
+    within = unordered(m, "listing", name, span, []).marks
     for top, files in groups or [(STRING, [STRING])]:
-        folders = m.sequence([STRING], marks=result.marks)
-        result.items.append(m.sequence([top, folders, m.sequence(files, marks=result.marks)], True, kind="tuple"))
-        # Sorting this list in place puts the walk itself in order.
-        result.marks[0].data = folders
+        result.items.append(m.sequence([top, folders, m.sequence(files, marks=within)], True, kind="tuple"))
     return result
 
 
@@ -186,6 +186,8 @@ def method(m: Machine, owner: Value, name: str, call: Call) -> Value | None:
         with m.perhaps():
             result = m.call(call.first, Call(call.span, [UNKNOWN]))
         return unordered(m, "completion", name, call.span, [result])
+    if name == "to_csv":
+        use(m, only(owner.marks, *ORDER), "written to a file", call.span)
     if name == "sort" and type(owner) is Unknown and not call.positional and only(owner.marks, *ORDER):
         owner.marks = without(owner.marks, *ORDER)
         return NONE

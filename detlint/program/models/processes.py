@@ -3,11 +3,27 @@
 from __future__ import annotations
 
 from detlint.catalogue.apis import Api
+from detlint.program.branching import loop
 from detlint.program.events import Process
-from detlint.program.machine import Call, Machine
+from detlint.program.machine import NEXT, Call, Machine
 from detlint.program.models import order
 from detlint.program.models.registry import function, methods, role
-from detlint.program.values import INTEGER, NONE, UNKNOWN, External, Map, Marks, Thing, Value, join, text_of
+from detlint.program.values import (
+    INTEGER,
+    NONE,
+    UNKNOWN,
+    External,
+    Instance,
+    Map,
+    Marks,
+    Partial,
+    Thing,
+    Value,
+    is_none,
+    join,
+    pattern_of,
+    text_of,
+)
 
 _MAPPING = ("map", "imap", "imap_unordered", "starmap", "map_async", "starmap_async")
 
@@ -86,6 +102,47 @@ def _pool_method(m: Machine, pool: Thing, name: str, call: Call) -> Value | None
     else:
         return NONE
     result = _run_in(m, pool.state["start_method"], call.first, arguments, pool.state["process"])
+    if callback := call.keywords.get("callback") if name == "apply_async" else None:
+        finishing = order.unordered(m, "completion", name, call.span, [result])
+        loop(m, finishing, call.span, lambda item: _call_back(m, callback, item, call), None)
     if name == "imap_unordered":
         return order.unordered(m, "completion", name, call.span, [result])
     return m.sequence([result], marks=unordered) if name in _MAPPING else UNKNOWN
+
+
+def _call_back(m: Machine, callback: Value, result: Value, call: Call) -> int:
+    m.call(callback, Call(call.span, [result]))
+    return NEXT
+
+
+def start(m: Machine, process: Instance, call: Call) -> Value:
+    name = process.base.name if process.base else ""
+    return _run_in(m, _start_method(m, name), m.attribute(process, "run", call.span), Call(call.span, []))
+
+
+@role("parallel")
+def _parallel(m: Machine, name: str, api: Api, call: Call) -> Value:
+    parallel = m.thing(name, call, api.parameters)
+    jobs = parallel.arguments.get("n_jobs", NONE)
+    is_local = is_none(jobs) or pattern_of(jobs) == "1" or any("thread" in pattern_of(value) for value in call.values)
+    # Its tasks are evaluated next, as the argument of the call that runs them.
+    m.notes["joblib"] = "thread" if is_local else "spawn"
+    return parallel
+
+
+@methods("parallel")
+def _parallel_method(m: Machine, parallel: Thing, name: str, call: Call) -> Value | None:
+    items, _, unordered = m.elements(call.first, call.span)
+    if text_of(parallel.arguments.get("return_as")) == "generator_unordered":
+        return order.unordered(m, "completion", parallel.name, call.span, items)
+    return m.sequence(items, marks=unordered)
+
+
+@function("joblib.delayed")
+def _delayed(m: Machine, call: Call) -> Value:
+    return Partial(External("joblib.<task>"), [call.first])
+
+
+@function("joblib.<task>")
+def _task(m: Machine, call: Call) -> Value:
+    return _run_in(m, m.notes.get("joblib", "thread"), call.first, call.with_arguments(call.positional[1:]))

@@ -52,7 +52,7 @@ def is_configured(m: Machine, name: str) -> bool:
 
 
 def draw(m: Machine, generator: str, api: str, span: Span, purpose: str = "sample", subject: Value = UNKNOWN) -> Event:
-    if m.mode.order and purpose == "sample":
+    if m.mode.order and purpose != "dropout":
         order.use(m, m.mode.order, "matched with random draws", span)
     generator = "numba" if m.mode.compiled else generator
     return m.emit("draw", generator, span, subject, api=api, purpose=purpose)
@@ -84,7 +84,11 @@ def _seed(m: Machine, name: str, api: Api, call: Call) -> Value:
 
 @function("torch.initial_seed")
 def _initial_seed(m: Machine, call: Call) -> Value:
-    return Unknown((Mark("worker"),) if m.mode.in_worker else (), "int")
+    if m.mode.in_worker:
+        return Unknown((Mark("worker"),), "int")
+    return Unknown(
+        (Mark("drawn", m.emit("initial-seed", "torch", call.span, api="initial_seed", purpose="sample")),), "int"
+    )
 
 
 @role("draw")
@@ -160,15 +164,19 @@ def _sampler_method(m: Machine, sampler: Thing, name: str, call: Call) -> Value 
     return None if name == "__call__" else Tensor() if api.row["generator"] == "torch" else UNKNOWN
 
 
-def frame_method(m: Machine, owner: Value, name: str, call: Call) -> Value | None:
-    """`DataFrame.sample`, known by its receiver or by its `frac`."""
-    is_frame = kind_of(owner) == "frame" or (type(owner) is Thing and owner.name.startswith("pandas."))
+def method_of_unknown(m: Machine, owner: Value, name: str, call: Call) -> Value | None:
+    """Methods that draw, known by their receiver or by their arguments."""
+    if name == "generate" and truth(call.keywords.get("do_sample", NONE)):
+        draw(m, "torch", name, call.span)
+        return Tensor(integer=True, grad=False)
+    is_frame = name == "sample" and (kind_of(owner) == "frame" or "frac" in call.keywords)
     api = api_of("pandas.DataFrame.sample")
-    if name != "sample" or api is None or not (is_frame or "frac" in call.keywords):
+    if api is None or not (is_frame or name == "rvs"):
         return None
+    order.use(m, only(owner.marks, *ORDER), "shuffled or sampled", call.span)
     if draws_globally(api, call.keywords, call.is_open):
-        draw(m, "numpy", "DataFrame.sample", call.span)
-    return Unknown(kind="frame")
+        draw(m, "numpy", name, call.span)
+    return Unknown(kind="frame" if is_frame else "array")
 
 
 @role("generator")

@@ -119,6 +119,7 @@ def created(m: Machine, name: str, call: Call, integer: bool | None, marks: Mark
     if "dtype" in keywords:
         integer = _is_integer_type(keywords["dtype"])
     device = device_of(m, keywords["device"], call.span) if "device" in keywords else None
+    device = "cpu" if truth(keywords.get("pin_memory", FALSE)) else device
     grad = truth(keywords.get("requires_grad", FALSE))
     shape = call.positional[1:] if name.startswith("new_") else call.positional
     shape = shape[-1:] if name == "randint" else shape[:1] if name.endswith("full") else shape
@@ -338,6 +339,9 @@ def _result(m: Machine, name: str, call: Call) -> Value:
         target = call.keywords.get("out", given)
         if type(target) is Tensor:
             overwrite(m, target, m.sequence(call.values[1:] or [NONE]), call.span)
+        if name == "copy_" and type(target) is Tensor and target.device == "cpu" and len(call.positional) > 1:
+            if getattr(call.positional[1], "device", None) != "cpu":
+                _copy_early(m, target, call)
         return target if type(target) is Tensor else source
     if name in ("to", "cuda", "cpu", "type", "type_as", "detach", "requires_grad_"):
         return _moved(m, name, source, call)
@@ -415,11 +419,16 @@ def _moved(m: Machine, name: str, source: Tensor, call: Call) -> Tensor:
                 result.integer = _is_integer_type(value)
             elif keyword in (None, "device") and type(getattr(value, "value", None)) is not bool:
                 result.device = device_of(m, value, call.span)
-        if result.device == "cpu" != source.device and truth(call.keywords.get("non_blocking", FALSE)):
-            event = m.emit("early-copy", name, call.span)
-            event.details["mark"] = Mark("early", event)
-            result.marks = merge_marks(result.marks, (event.details["mark"],))
+        if result.device == "cpu" != source.device:
+            _copy_early(m, result, call)
     return result
+
+
+def _copy_early(m: Machine, copy: Tensor, call: Call) -> None:
+    if truth(call.keywords.get("non_blocking", FALSE)):
+        event = m.emit("early-copy", "copy", call.span)
+        event.details["mark"] = Mark("early", event)
+        copy.marks = merge_marks(copy.marks, (event.details["mark"],))
 
 
 def _read(m: Machine, call: Call) -> None:

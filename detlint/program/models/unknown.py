@@ -15,9 +15,11 @@ from detlint.program.values import (
     Map,
     Partial,
     Seq,
+    Thing,
     Unknown,
     Value,
     choices,
+    contents,
     deep_marks,
     kind_of,
     marks_of,
@@ -38,10 +40,13 @@ def opaque(m: Machine, name: str, call: Call, callee: Value, calls_back: bool = 
         if "eed" in last or "etermini" in last or "eproduc" in last:
             if name_pattern("seeding").search(last) and library not in ("torch", "numpy", "tensorflow", "jax"):
                 return randomness.seed_everything(m, name, call)
-        for value in (choice for each in values for choice in choices(each)):
+        is_deferred = library in table("libraries")["names"]["deferring"] and last[:1].isupper()
+        for value in (choice for each in values for choice in choices(each) if not is_deferred):
             if type(value) is Function or (type(value) is Partial and type(value.function) is Function):
                 with m.perhaps():
                     m.call(value, Call(call.span, [], is_open=True))
+            elif type(value) is Thing and "body" in value.state:
+                m.elements(value, call.span)
     is_pure = library in table("libraries")["names"]["pure"] and not last.endswith("_")
     for value in () if is_pure or last in _LOGGING else values:
         if type(value) is Seq and value.kind == "list" and not m.is_library:
@@ -52,11 +57,15 @@ def opaque(m: Machine, name: str, call: Call, callee: Value, calls_back: bool = 
             mark.used = mark.used or m.emit("handled", last, call.span)
     if marks:
         # Array and iterator libraries keep the order of a sequence; of other code that cannot be assumed.
-        keeps_order = library in table("libraries")["names"]["order_keeping"] and "sort" not in last.lower()
-        sequences = [value for value in values if type(value) is not Map] if keeps_order else []
+        keeps_order = library in table("libraries")["names"]["order_keeping"]
+        sequences = [part for v in values for part in (contents(v) if type(v) is Map else [v])] if keeps_order else []
         marks = (*without(marks, *ORDER), *only(marks_of(sequences), *ORDER))
     marks = without(merge_marks(callee.marks, marks), "blank", "length", "counter", "early")
-    if last[:1].isupper() and "." in name and library not in ("numpy", "builtins", "pathlib"):
+    if "sort" in last.lower():
+        marks = without(marks, *ORDER)
+    if type(callee) is Thing and last.startswith(("merge", "update")):
+        callee.is_open = True
+    if last[:1].isupper() and "." in name and library not in ("numpy", "builtins", "pathlib", "pandas"):
         thing = m.thing(name, call)
         thing.marks = without(marks, *ORDER)
         return thing
