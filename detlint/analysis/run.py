@@ -16,7 +16,8 @@ def analyse(request: Request) -> Analysis:
     cache = Cache(request.cache_folder)
     project = request.project
     keys = {path: _file_key(request, path) for path in project.python_files} if cache.folder else {}
-    key = _request_key(request, keys) if cache.folder else ""
+    setting = _setting(request) if cache.folder else ""
+    key = digest(setting, repr((sorted(request.targets), request.changed, keys)))
     if (stored := cache.read(key)) is not None:
         return _decoded(stored)
     from detlint.analysis.whole import analyse_project
@@ -25,7 +26,7 @@ def analyse(request: Request) -> Analysis:
     was_enabled = gc.isenabled()
     gc.disable()
     try:
-        analysis, is_sound = analyse_project(request, cache, keys)
+        analysis, is_sound = analyse_project(request, cache, keys, setting)
     finally:
         if was_enabled:
             gc.enable()
@@ -42,15 +43,13 @@ def _file_key(request: Request, path: str) -> str:
         return digest(tool_digest(), "unreadable", error.cause)
 
 
-def _request_key(request: Request, keys: dict[str, str]) -> str:
+def _setting(request: Request) -> str:
+    """All that the findings depend on, besides the targets and the contents of the Python files."""
     project = request.project
     native = [(path, _file_key(request, path)) for path in project.native_files]
-    options = (request.torch, request.cpu_only, request.seed_functions, request.entry_points, request.changed)
+    options = (request.torch, request.cpu_only, request.seed_functions, request.entry_points, request.assume_strict)
     declared = (project.root.name, project.scripts, sorted(project.requirements.items()))
-    return digest(
-        tool_digest(),
-        repr((sorted(request.targets), keys, native, options, declared, request.shortcuts, request.assume_strict)),
-    )
+    return digest(tool_digest(), repr((native, options, declared, request.shortcuts)))
 
 
 def _decoded(stored: list[Any]) -> Analysis:

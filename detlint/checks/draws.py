@@ -5,7 +5,7 @@ from __future__ import annotations
 from detlint.catalogue.apis import name_pattern
 from detlint.checks.evidence import Evidence, reaches
 from detlint.program.events import CHOICE, Event
-from detlint.program.values import Instance, Tensor, Thing, Value, choices, is_none, only, reachable
+from detlint.program.values import Instance, Tensor, Thing, Value, choices, is_none, only, reachable, truth
 
 
 def generator_of(draw: Event) -> str | None:
@@ -32,6 +32,12 @@ def is_seeded(evidence: Evidence, draw: Event) -> bool:
         if matches and is_made and reaches(seed, draw, generator) and not seed.excludes(draw):
             return True
     return False
+
+
+def _is_conditional(load: Event, draw: Event) -> bool:
+    """Resuming, if there is a checkpoint: the first run still starts from the drawn weights."""
+    shared = {branch.fork for branch in draw.branches()}
+    return any(branch.fork not in shared and truth(branch.test) is None for branch in load.branches())
 
 
 class Draws:
@@ -65,7 +71,7 @@ class Draws:
 
     def replaced_by(self, draw: Event, by_default: bool) -> Event | None:
         """The load that overwrites the weights that were drawn."""
-        hops = draw.hops()
+        hops = draw.hops() if self._loads else []
         builders = [hop.receiver for hop in hops if hop.code is not None and hop.code.name == "__init__"]
         is_weights = draw.details["purpose"] == "weights"
         for load, parts in self._loads:
@@ -75,7 +81,7 @@ class Draws:
                 or load.excludes(draw)
             ):
                 continue
-            if load.details.get("is_partial") and self.evidence.trains:
+            if self.evidence.trains and (load.details.get("is_partial") or _is_conditional(load, draw)):
                 continue
             if parts is None:
                 if is_weights or (builders and draw.name == "torch"):

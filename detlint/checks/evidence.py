@@ -31,7 +31,7 @@ class Evidence:
     assume_strict: bool = False
 
     def text(self, site: Site) -> str:
-        return self.codebase.facts[site.path].excerpt(list(site[1:]))
+        return self.codebase.file(site.path).excerpt(list(site[1:]))
 
     def quote(self, site: Site) -> str:
         """The user's own expression, shortened to its callee if it is long."""
@@ -48,7 +48,7 @@ class Evidence:
 
     def unit_at(self, site: Site) -> tuple[Item | None, Item | None]:
         """The class, and the function or statement, that hold a place."""
-        items = self.codebase.facts[site.path].outline.items
+        items = self.codebase.file(site.path).outline.items
         near = [item for item in items if item.first <= site.line <= item.last]
         return next(
             ((owner, item) for owner, item in units(near) if item.first <= site.line <= item.last), (None, None)

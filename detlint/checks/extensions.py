@@ -59,7 +59,7 @@ def declarations(run: Run, codebase: Codebase) -> list[Declaration]:
     if found and all(declaration.files or declaration.texts for declaration in found):
         return found
     # Kernel text that was lost on its way to the compiler still counts in a file that has a compiler at hand.
-    imported = {name for i in codebase.facts[run.path].outline.imports for name in (i.module.partition(".")[0], i.name)}
+    imported = {name for i in codebase.file(run.path).outline.imports for name in (i.module.partition(".")[0], i.name)}
     code = "DET402" if not imported.isdisjoint(("cupy", "pycuda")) else "DET401" if "load_inline" in imported else ""
     seen = {site for declaration in found for site, _ in declaration.texts}
     for event in run.of("kernel-text") if code else ():
@@ -117,7 +117,7 @@ def check(
 
 
 def _imported_names(codebase: Codebase, path: str) -> Iterable[str]:
-    for statement in codebase.facts[path].outline.imports:
+    for statement in codebase.file(path).outline.imports:
         yield from statement.module.split(".")
         yield statement.name or ""
 

@@ -24,7 +24,7 @@ def check(evidence: Evidence) -> Iterator[Observation]:
     for event in run.of("unordered"):
         mark: Mark = event.details["mark"]
         code = {"listing": "DET501", "set": "DET502", "completion": "DET504"}[event.name]
-        if is_build_script(evidence.codebase.facts[event.site.path]):
+        if is_build_script(evidence.codebase.file(event.site.path)):
             continue
         if mark.used is not None and not _is_harmless(evidence, event):
             yield _used(evidence, code, event, mark.used)

@@ -44,7 +44,7 @@ def _may_be_filled(evidence: Evidence, event: Event) -> bool:
         rf"|\.{name}(?:\.data)?(?:\[[^\n]*\])?\.\w+_\(|\.{name}(?:\.data|\[[^\n]*\])+\s*=[^=]"
     )
     codebase = evidence.codebase
-    home = codebase.facts[event.site.path]
+    home = codebase.file(event.site.path)
     own = "\n".join(home.lines)
     ancestors = [of.frame.module.facts for of in receiver.of.order[1:]] if type(receiver) is Instance else []
     if fills.search(own) or any(_FILLS_ANY.search("\n".join(facts.lines)) for facts in (home, *ancestors)):
@@ -57,5 +57,5 @@ def _may_be_filled(evidence: Evidence, event: Event) -> bool:
     ]
     if any(re.search(rf"\.{name}\b", home.text_of(member)) for member in methods if member.names != ["__init__"]):
         return True
-    others = [*ancestors, *(codebase.facts[path] for path in codebase.importers.get(home.path, ())[:50])]
+    others = [*ancestors, *(codebase.file(path) for path in codebase.importers.get(home.path, ())[:50])]
     return any(fills.search("\n".join(facts.lines)) for facts in others)

@@ -38,7 +38,7 @@ def _is_integer(evidence: Evidence, event: Event) -> bool:
     # A cast of the amount, or the creation of an array under the target's name.
     written = evidence.text(event.site).partition("(")[2]
     target = re.escape(re.split(r"\W", written, maxsplit=1)[0])
-    creations = re.findall(rf"\b{target} *= *[\w.]+\(.*", "\n".join(evidence.codebase.facts[event.site.path].lines))
+    creations = re.findall(rf"\b{target} *= *[\w.]+\(.*", "\n".join(evidence.codebase.file(event.site.path).lines))
     is_cast = re.search(_INTEGER_TYPE, written) and "float" not in written
     return bool(is_cast or (creations and all(re.search(_INTEGER_TYPE, creation) for creation in creations)))
 
@@ -62,5 +62,5 @@ def _is_ticket(evidence: Evidence, event: Event) -> bool:
     _, unit = evidence.unit_at(event.site)
     if stored is None or unit is None:
         return re.match(r"(?:if|while)\b.*[=!]=", statement) is not None
-    after = "\n".join(evidence.codebase.facts[event.site.path].lines[event.site.end_line : unit.last])
+    after = "\n".join(evidence.codebase.file(event.site.path).lines[event.site.end_line : unit.last])
     return all(re.match(r"\s*[=!]=", after[found.end() :]) for found in re.finditer(rf"\b{stored[1]}\b", after))

@@ -67,7 +67,7 @@ def _severity(evidence: Evidence, draws: Draws, draw: Event) -> Severity:
 
 def _is_demonstration(evidence: Evidence, draw: Event) -> bool:
     """The main guard of a module of definitions, which tries them out on random input."""
-    outline = evidence.codebase.facts[evidence.run.path].outline
+    outline = evidence.codebase.file(evidence.run.path).outline
     if draw.mode.importing or evidence.trains or evidence.run.of("load") or "parse_args" in outline.calls:
         return False
     in_classes = sum(item.last - item.first for item in outline.items if item.kind == "class")

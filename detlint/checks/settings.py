@@ -122,7 +122,7 @@ def _turns_on_again(evidence: Evidence, event: Event, last_line: int) -> bool:
 
 
 def _hash_seed(evidence: Evidence, event: Event) -> Observation:
-    calls = evidence.codebase.facts[event.site.path].outline.calls
+    calls = evidence.codebase.file(event.site.path).outline.calls
     restarts = any(e.index > event.index for e in evidence.run.of("restart")) or any(
         name.startswith("execv") for name in calls
     )

@@ -74,7 +74,7 @@ def _is_seeded_elsewhere(evidence: Evidence, event: Event) -> bool:
     if stored is None:
         return False
     name = re.escape(stored[1])
-    text = "\n".join(evidence.codebase.facts[event.site.path].lines)
+    text = "\n".join(evidence.codebase.file(event.site.path).lines)
     restored = rf"\b{name}\.(?:bit_generator\.state\s*=|set_?state\()"
     seeded = rf"\b{name}\.seed\([^)]|\.{name}\s*=\s*[\w.]*(?:RandomState|default_rng|Random)\([^)]"
     return re.search(restored if evidence.run.is_program else f"{restored}|{seeded}", text) is not None
@@ -133,7 +133,7 @@ def _can_be_overridden(evidence: Evidence, origin: Event) -> bool:
 
 def _is_logged(evidence: Evidence, origin: Event) -> bool:
     _, unit = evidence.unit_at(origin.site)
-    text = evidence.codebase.facts[origin.site.path].text_of(unit) if unit else ""
+    text = evidence.codebase.file(origin.site.path).text_of(unit) if unit else ""
     return (
         re.search(
             r"(?i)\b(?:print|info|warning|warn|log)\([^\n]*seed[^\n]*[{,%+]|\b(?:print|info)\([^\n]*\{[\w.]*seed", text

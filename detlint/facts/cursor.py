@@ -8,11 +8,13 @@ from itertools import accumulate
 
 from detlint.facts.nodes import Span
 
-_WORD = r"\w\x80-\U0010ffff"
-_TOKEN = re.compile(rf"""(?:[^{_WORD}#'"()\[\]{{}}]+|#[^\n]*)*([{_WORD}]+|.|\Z)""", re.DOTALL)
-_GAP = re.compile(rf"""(?:[^{_WORD}#'"(\[{{@]+|#[^\n]*)*""")
+# Anything outside ASCII counts as part of a word. Spelt by exclusion, the classes compile far more quickly.
+_WORD = r"[^\x00-/:-@\[-^`{-\x7f]+"
+_OPERATORS = r"\x00-!$-&*-/:-?\\^`|~\x7f"
+_TOKEN = re.compile(rf"(?:[{_OPERATORS}@]+|#[^\n]*)*({_WORD}|.|\Z)", re.DOTALL)
+_GAP = re.compile(rf"(?:[{_OPERATORS})\]}}]+|#[^\n]*)*")
 _EXPRESSION_GAP = re.compile(
-    rf"""(?:[^{_WORD}#'"(\[{{]+|#[^\n]*|(?:and|or|not|in|is|if|else|for|await|yield|from|as|async)\b)*"""
+    rf"(?:[{_OPERATORS}@)\]}}]+|#[^\n]*|(?:and|or|not|in|is|if|else|for|await|yield|from|as|async)\b)*"
 )
 
 

@@ -120,6 +120,7 @@ def _end_of_formatted(text: str, start: int, nesting: int) -> int | None:
     position = start + len(quote)
     # Open brackets of the fields; ":" stands for a field whose format specification has begun.
     opened: list[str] = []
+    operators = 0
     while position < len(text):
         char = text[position]
         position += 1
@@ -133,12 +134,17 @@ def _end_of_formatted(text: str, start: int, nesting: int) -> int | None:
                 position += 1
             elif char == "{":
                 opened.append("field")
+                operators = 0
             elif char == "}" and opened:
                 opened.pop()
         elif char in "([{":
             opened.append(char)
             if len(opened) > MAX_BRACKETS:
                 raise SourceError(f"brackets are nested more than {MAX_BRACKETS} deep", text.count("\n", 0, start) + 1)
+        elif char in "+-*/%@&|^~. " and (operators := operators + 1) > 2 * MAX_CHAIN:
+            raise SourceError(
+                f"more than {MAX_CHAIN} chained operators in one expression", text.count("\n", 0, start) + 1
+            )
         elif char in ")]}":
             opened.pop()
         elif char == ":" and opened[-1] == "field":

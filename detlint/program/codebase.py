@@ -16,6 +16,14 @@ from detlint.sources.project import Project
 class Starred(NamedTuple):
     origins: dict[str, list[str]]
     libraries: list[str]
+    files: set[str]
+
+
+class Consulted(NamedTuple):
+    """The files whose contents a run looked at, and the names whose callers it looked for."""
+
+    files: set[str]
+    names: set[str]
 
 
 @dataclass(eq=False)
@@ -26,6 +34,17 @@ class Codebase:
     seed_functions: tuple[str, ...] = ()
     _imports: dict[str, list[str]] = field(default_factory=dict)
     _starred: dict[tuple[str, tuple[str, ...]], Starred] = field(default_factory=dict)
+
+    consulted: Consulted = field(default_factory=lambda: Consulted(set(), set()))
+
+    def file(self, path: str) -> FileFacts:
+        """A run reads files through this, so that it is repeated when one of them changes."""
+        self.consulted.files.add(path)
+        return self.facts[path]
+
+    def files_calling(self, name: str) -> list[str]:
+        self.consulted.names.add(name)
+        return self.calling_files.get(name, [])
 
     @cached_property
     def layout(self) -> Layout:
@@ -64,8 +83,8 @@ class Codebase:
     def starred(self, path: str, search: tuple[str, ...]) -> Starred:
         """What a file's `import *` statements bring: the files that bind each name, latest first, and the libraries."""
         if (path, search) not in self._starred:
-            origins, libraries = self._starred[path, search] = Starred({}, [])
-            seen, pending = {path}, [path]
+            origins, libraries, seen = self._starred[path, search] = Starred({}, [], {path})
+            pending = [path]
             while pending:
                 current = pending.pop()
                 outline = self.facts[current].outline

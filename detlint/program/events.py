@@ -127,8 +127,6 @@ class Run:
     # The functions that were followed, as (path, first line), and the files whose top level was.
     reached: set[tuple[str, int]] = field(default_factory=set)
     files: set[str] = field(default_factory=set)
-    # The files whose names it looked at.
-    touched: set[str] = field(default_factory=set)
     # A rough measure of the memory that it took.
     size: int = 0
 

@@ -27,12 +27,10 @@ _STARRED = {"numpy": ("random",), "torch": ("nn", "backends", "cuda"), "torch.nn
 def module_at(m: Machine, place: str, as_main: bool = False) -> Module:
     key = "__main__" if as_main else place
     if key not in m.modules:
-        facts = m.codebase.facts.get(place) or FileFacts(place, str, {"error": ["a folder"]})
+        facts = m.codebase.file(place) if place in m.codebase.facts else FileFacts(place, str, {"error": ["a folder"]})
         module = m.modules[key] = Module(m.codebase.module_name(place), facts, folder_of(place))
         module.is_main = as_main
         m.run.size += len(facts.outline.items) + len(facts.outline.imports)
-        if place in m.codebase.facts:
-            m.run.touched.add(place)
         module.frame.names["__name__"] = Const("__main__" if as_main else module.name)
         module.frame.names["__file__"] = Const(absolute(place))
         module.waiting = {name: list(items) for name, items in facts.binders.items()}
@@ -169,7 +167,10 @@ def _work_out(m: Machine, module: Module, name: str) -> Value:
 def _starred(m: Machine, module: Module, name: str) -> Value | None:
     if not module.has_stars or name.startswith("_"):
         return None
-    origins, libraries = m.codebase.starred(module.facts.path, tuple(m.search_path))
+    origins, libraries, files = m.codebase.starred(module.facts.path, tuple(m.search_path))
+    if m.notes.get(("starred", module)) is not files:
+        m.notes["starred", module] = files
+        m.codebase.consulted.files.update(files)
     for place in origins.get(name, ()):
         if found := _own_name(m, module_at(m, place), name):
             return found

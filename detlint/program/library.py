@@ -62,17 +62,17 @@ def is_of_interest(codebase: Codebase, path: str) -> bool:
 
 def run_library(codebase: Codebase, path: str) -> Run:
     run = Run(path, is_program=False)
-    _Examiner(codebase, run, codebase.facts[path]).examine(_hot_units(codebase, path))
+    _Examiner(codebase, run, codebase.file(path)).examine(_hot_units(codebase, path))
     return run
 
 
 def _hot_units(codebase: Codebase, path: str) -> list[Unit]:
-    facts = codebase.facts[path]
+    facts = codebase.file(path)
     outline = facts.outline
     borrowed = {i.alias or i.name or "" for i in outline.imports if i.name in codebase.aliases}
     modules = {statement.name or statement.module.rpartition(".")[2] for statement in outline.imports}
     for other in codebase.imports_of(path):
-        aliases = codebase.facts[other].outline.aliases
+        aliases = codebase.file(other).outline.aliases
         if aliases and ("*" in modules or codebase.module_name(other).rpartition(".")[2] in modules):
             borrowed.update(aliases)
     every = [Unit(facts, owner, item) for owner, item in units(outline.items) if item.kind != "import"]
@@ -200,11 +200,11 @@ class _Examiner:
             return []
         top = (unit.owner or unit.item).names[0]
         name = top if unit.item.names[0] == "__init__" else unit.item.names[0]
-        files = self.codebase.calling_files.get(name, [])
+        files = self.codebase.files_calling(name)
         home = unit.facts.path
         callers = []
         for path in [home] * (home in files) + [path for path in files if path != home]:
-            facts = self.codebase.facts[path]
+            facts = self.codebase.file(path)
             if path != home and (top in facts.binders or not self._may_use(facts, home, top)):
                 continue
             lines = facts.outline.calls[name]

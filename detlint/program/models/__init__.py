@@ -90,9 +90,9 @@ def call_method(m: Machine, owner: Value, name: str, call: Call) -> Value:
 
 def _of_any_object(m: Machine, owner: Value, name: str, call: Call) -> Value | None:
     """Methods whose name and arguments say enough."""
+    libraries.note_seeding(m, name, call)
     return (
         order.method(m, owner, name, call)
-        or libraries.method_of_unknown(m, name, call)
         or randomness.method_of_unknown(m, owner, name, call)
         or layers.method_of_unknown(m, owner, name, call)
         or strings.method_of_unknown(m, owner, name, call)

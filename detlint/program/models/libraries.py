@@ -24,7 +24,7 @@ def _environment(m: Machine, name: str, api: Api, call: Call) -> Value:
     return created
 
 
-def method_of_unknown(m: Machine, name: str, call: Call) -> None:
+def note_seeding(m: Machine, name: str, call: Call) -> None:
     """A wrapper may hide which environment is seeded, so all of them count as seeded."""
     receiver = call.node[1][1] if call.node and call.node[1][0] == "attr" else [""]
     if name == "seed" and str(receiver[-1]).endswith("_space"):

@@ -36,6 +36,8 @@ def _positional(m: Machine, name: str, api: Api, call: Call) -> Value:
         marks = _in_lists(call.first)
     order.use(m, only(marks, *ORDER), f"passed to `{name}`", call.span)
     order.use(m, tuple(mark.data for mark in only(marks, "position")), "numbered", call.span)
+    if name.startswith("torch.optim."):
+        m.emit("optimiser", name, call.span)
     if layers.is_layer_name(name):
         return layers.build(m, name, call)
     result = tensors.call_function(m, name, call) or opaque(m, name, call, UNKNOWN)

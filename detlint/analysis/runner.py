@@ -1,0 +1,117 @@
+"""Makes runs, or takes their outcomes from the cache."""
+
+from __future__ import annotations
+
+import gc
+import os
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from detlint import checks
+from detlint.analysis.outcomes import Outcomes
+from detlint.analysis.reading import CRASHED
+from detlint.analysis.request import Request
+from detlint.analysis.workers import run_all
+from detlint.checks import extensions
+from detlint.checks.evidence import Evidence
+from detlint.checks.merge import Outcome
+from detlint.checks.observation import Observation
+from detlint.program.codebase import Codebase, Consulted
+from detlint.program.entry_points import Entry
+from detlint.program.events import Run
+from detlint.program.interpreter import run_program
+from detlint.program.library import run_library
+from detlint.program.values import Site, truth
+
+# A program, or a file to take as a library.
+Task = Entry | str
+MEND = "Mend the file, or exclude it."
+_WORTH_A_POOL = 24
+_WEIGHT_OF_A_PROGRAM = 4
+_LINES_BETWEEN_COLLECTIONS = 100_000
+
+
+class _Result(NamedTuple):
+    outcome: Outcome
+    # None if the run failed.
+    consulted: Consulted | None
+    # The statements that it had to parse, by file, for the parent process to keep.
+    parsed: dict[str, dict[str, str]]
+
+
+class Runner:
+    def __init__(self, request: Request, codebase: Codebase, stored: Outcomes) -> None:
+        self.request, self.codebase, self.stored = request, codebase, stored
+        self.has_failed = False
+        self._garbage = 0
+        self._loaded: set[str] = set()
+
+    def run(self, tasks: Sequence[Task]) -> list[Outcome]:
+        known = {task: self.stored.get(task) for task in tasks}
+        missing = [task for task in tasks if known[task] is None]
+        weight = sum(_WEIGHT_OF_A_PROGRAM if isinstance(task, Entry) else 1 for task in missing)
+        jobs = self.request.jobs if weight >= _WORTH_A_POOL else 1
+        if jobs > 1:
+            # Worked out here, the workers share them.
+            _ = self.codebase.importers, self.codebase.calling_files
+        # The facts stay to the end, so collections need not look at them.
+        gc.freeze()
+        for task, (outcome, consulted, parsed) in run_all(self._attempt, missing, jobs, _failed):
+            known[task] = outcome
+            if consulted is None:
+                self.has_failed = True
+            else:
+                self.stored.put(task, outcome, consulted)
+            for path, statements in parsed.items():
+                self.codebase.facts[path].adopt(statements)
+        gc.unfreeze()
+        return [outcome for outcome in known.values() if outcome is not None]
+
+    def _attempt(self, task: Task) -> _Result:
+        try:
+            return self._follow(task)
+        except Exception as error:
+            if os.environ.get("DETLINT_DEBUG"):
+                raise
+            # One file that trips the analysis must not cost the findings in all the others.
+            cause = f"detlint failed while following this file ({type(error).__name__}), so findings may be missing"
+            return _failed(task, cause, "This is a bug in detlint. DETLINT_DEBUG=1 shows the details to report.")
+
+    def _follow(self, task: Task) -> _Result:
+        codebase = self.codebase
+        consulted = codebase.consulted = Consulted(set(), set())
+        run = run_program(codebase, task) if isinstance(task, Entry) else run_library(codebase, task)
+        outcome = _outcome(Evidence(run, codebase, self.request.torch, self.request.assume_strict))
+        parsed = {path: fresh for path in sorted(consulted.files) if (fresh := codebase.facts[path].take_fresh())}
+        codebase.consulted = Consulted(set(), set())
+        self._loaded |= consulted.files
+        self._tidy_after(run)
+        return _Result(outcome, consulted, parsed)
+
+    def _tidy_after(self, run: Run) -> None:
+        self._garbage += run.size
+        if self._garbage > _LINES_BETWEEN_COLLECTIONS:
+            self._garbage = 0
+            while self._loaded:
+                self.codebase.facts[self._loaded.pop()].release()
+            gc.collect()
+
+
+def _outcome(evidence: Evidence) -> Outcome:
+    run = evidence.run
+    distinct: dict[tuple[object, ...], Observation] = {}
+    for observation in checks.observe(evidence):
+        distinct.setdefault((*observation[:4], observation.is_inference), observation)
+    observations = list(distinct.values())
+    if not run.is_program:
+        return Outcome(run.path, False, observations, extensions.declarations(run, evidence.codebase), set(), set())
+    flags = [evidence.settings(name) for name in ("deterministic", "benchmark")]
+    deterministic, benchmark = (bool(events and truth(events[-1].value)) for events in flags)
+    states = (bool(run.of("train")), evidence.strictness() in ("strict", "warn"), deterministic, benchmark)
+    return Outcome(run.path, True, observations, [], run.reached, run.files, *states)
+
+
+def _failed(task: Task, cause: str = CRASHED, remedy: str = MEND) -> _Result:
+    path = task.path if isinstance(task, Entry) else task
+    observation = Observation("DET001", Site(path, 1, 1, 1, 1), "error", cause, remedy)
+    return _Result(Outcome(path, False, [observation], [], set(), set()), None, {})
