@@ -11,7 +11,7 @@ PACKAGE = Path(detlint.__file__).parent
 # From the bottom up. A module may import its own layer and those before it.
 LAYERS = [
     *("version", "errors", "findings", "catalogue", "sources", "config", "facts", "kernels", "program", "checks"),
-    *("analysis", "fixes", "lint", "report", "runtime", "cli", "flake8_plugin", "__init__", "__main__"),
+    *("analysis", "fixes", "report", "lint", "runtime", "cli", "flake8_plugin", "__init__", "__main__"),
 ]
 
 

@@ -30,7 +30,7 @@ def digest(*parts: bytes | str) -> str:
 
 @cache
 def tool_digest() -> str:
-    """Of detlint's own code and catalogue, so that no other version's entries are read, and of the Python that parses."""
+    """Of detlint's own code and catalogue, and of Python's version, so that no other version's entries are read."""
     folders = ("analysis", "catalogue", "checks", "facts", "kernels", "program", "program/models", "sources", "")
     files = [path for folder in folders for path in sorted((PACKAGE / folder).glob("*.py"))]
     return digest(sys.version, *(path.read_bytes() for path in (*files, *sorted(FOLDER.glob("*.toml")))))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from detlint.analysis.cache import Cache
@@ -30,14 +30,14 @@ def analyse_project(request: Request, cache: Cache, keys: dict[str, str], settin
     own = [entry for entry in entries if entry.path in targets]
     stored = Outcomes(cache, codebase, keys, setting)
     runner = Runner(request, codebase, stored)
-    outcomes = runner.run(own)
+    outcomes = runner.run([*own, *_libraries(codebase, targets)])
     files = targets | {path for outcome in outcomes for path in outcome.files if path in facts and not request.changed}
     # Any program that imports one of these files has a say about it.
     dynamic = [path for path, each in facts.items() if each.outline.imports_dynamically]
     above = codebase.closure([*files, *dynamic], upwards=True) if len(own) < len(entries) else set()
     builders = {path for path, each in facts.items() if _may_declare(codebase, path)}
     tasks: list[Task] = [entry for entry in entries if entry.path in above and entry.path not in targets]
-    outcomes += runner.run([*tasks, *(path for path in sorted(files | builders) if is_of_interest(codebase, path))])
+    outcomes += runner.run([*tasks, *_libraries(codebase, (files | builders) - targets)])
     stored.save()
     outcomes.sort(key=lambda outcome: (outcome.path, outcome.is_program))
 
@@ -58,6 +58,10 @@ def analyse_project(request: Request, cache: Cache, keys: dict[str, str], settin
     )
     has_crashed = runner.has_failed or any(each.error and each.error.cause == CRASHED for each in facts.values())
     return Analysis(_distinct(findings), programs), not has_crashed
+
+
+def _libraries(codebase: Codebase, paths: Iterable[str]) -> list[str]:
+    return [path for path in sorted(paths) if is_of_interest(codebase, path)]
 
 
 def _may_declare(codebase: Codebase, path: str) -> bool:

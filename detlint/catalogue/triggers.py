@@ -32,17 +32,19 @@ _CONDITIONS = {
     "choice": r"secrets",
     "Compose": r"\b(?:A|alb|albu|albumentations)\.|Rand\w+d\(|\bp=",
     "flags": r"cudnn",
-    "pad": _PADDING + r"|mode",
+    "pad": _PADDING + r"|pad\([^\n]*mode(?!=.constant)",
     "padding_mode": _PADDING,
     "dropout": r"(?<!self\.)\bdropout\((?![^\n]*training)",
     "Parameter": r"Parameter\((?:\s*[\w.]*(?:empty|Tensor)\w*\(|\w+[,)])",
     "softmax": r"(?<![\w.])softmax\(|utils\.softmax",
     "Random": r"\bRandom\(",
+    "cumsum": r"flatten\(\)|\(-1\)[.,]|ravel|torch\.(?:rand|linspace)",
+    **dict.fromkeys(("put", "scatter_"), r"accumulate|reduce=|randint|multinomial"),
     "non_blocking": r"cpu|pin_memory",
     "environ": r"PYTHONHASHSEED|CUBLAS",
     "putenv": r"PYTHONHASHSEED",
     "Trainer": r"deterministic",
-    "backends": r"backends[\w.]*\s*=[^=]",
+    "backends": r"backends\.[\w.]+\s*=[^=]",
     "backend": r"torch\.backend\.",
     "seed": _SEED + r"|\.seed\s*=[^=]",
     "manual_seed": _SEED + r"|\.manual_seed\s*=[^=]",
@@ -54,6 +56,8 @@ _CONDITIONS = {
     **dict.fromkeys(("add", "sub", "inc", "dec"), r"atomic\."),
 }
 _SET = re.compile(r"\b(?:frozen)?set\(|\{[^{}:]+(?:,|\bfor\b)[^{}:]*\}|\.keys\(\)\s*[-&|^]|[-&|^]\s*[\w.]+\.keys\(\)")
+# Sets that are only tested, counted or sorted.
+_ORDER_FREE = re.compile(r"(?:\b(?:if|and|or|not|elif|assert)\s[^\n:]*?\sin\s+|\b(?:len|sorted)\(\s*)(?:set\(|\{)")
 _ITERATES = re.compile(r"\b(?:for|list|tuple|enumerate|zip|join|pop|iter|extend|array|map)\b|\*")
 _LAYER_LIST = re.compile(
     r"self\.\w+(?:\s*\+?=\s*[\[{]|\.append\(|\[[^\]\n]*\]\s*=)[^\n]*\b[A-Z]\w*\("
@@ -84,11 +88,17 @@ class Triggers:
             return True
         if any(self._conditions[word].search(raw) for word in words & self._conditions.keys()):
             return True
-        if ("{" in code or "set" in words or "frozenset" in words or "keys" in words) and _SET.search(code):
-            return bool(_ITERATES.search(code)) or "__init__" in words
+        if ("{" in code or not words.isdisjoint(("set", "frozenset", "keys"))) and _may_order_a_set(words, code):
+            return True
         if "__global__" in raw or "atomicAdd" in raw or "Pool{" in raw:
             return True
         return "__init__" in words and "super" in words and _LAYER_LIST.search(code + "\n") is not None
+
+
+def _may_order_a_set(words: set[str], code: str) -> bool:
+    if not _SET.search(code) or not _SET.search(_ORDER_FREE.sub("", code)):
+        return False
+    return "__init__" in words or _ITERATES.search(code) is not None
 
 
 @cache

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from detlint.catalogue.windows import windows_per_cell
-from detlint.program.values import UNKNOWN, Const, Seq, Tensor, Value, choices, is_none, kind_of
+from detlint.program.values import UNKNOWN, Const, Seq, Tensor, Value, choices, is_none, kind_of, pattern_of
 
 Arguments = dict[str, Value]
 Axes = list[int | Value]
@@ -101,7 +101,8 @@ def _avg_windows(kernel: Axes, stride: Axes, _: Axes, arguments: Arguments) -> V
         if stride == [1, 1, 1] and all(type(size) is Const and size.value == 0 for size in sizes):
             return Verdict(
                 "varies",
-                "overlaps; the kernel for stride 1 without padding has no atomics, but PyTorch declares the operator nondeterministic",
+                "overlaps; the kernel for stride 1 without padding has no atomics, "
+                "but PyTorch declares the operator nondeterministic",
             )
         return VARIES
     unsure = [
@@ -132,7 +133,8 @@ def _is_one_value(arguments: Arguments) -> bool:
 def _float_accumulate(arguments: Arguments) -> Verdict:
     if _tensor(arguments, "input").integer or _tensor(arguments, "src").integer or _is_one_value(arguments):
         return STABLE
-    if _cannot_repeat(_tensor(arguments, "index")):
+    # Whole numbers add up exactly.
+    if _cannot_repeat(_tensor(arguments, "index")) or "whole" in _tensor(arguments, "src").traits:
         return STABLE
     return VARIES
 
@@ -147,12 +149,18 @@ def _overwrite(arguments: Arguments) -> Verdict:
 
 
 def _repeated_pick(arguments: Arguments) -> Verdict:
-    index = _tensor(arguments, "index")
-    if _tensor(arguments, "input").integer or "distinct" in index.traits:
+    traits = _tensor(arguments, "index").traits
+    if _tensor(arguments, "input").integer or "distinct" in traits or "single" in traits:
         return STABLE
-    if "single" in index.traits:
-        return STABLE
-    return PERHAPS if "spread" in index.traits or "repeats" in index.traits or arguments.get("picks rows") else STABLE
+    return PERHAPS if "repeats" in traits or "may repeat" in arguments else STABLE
+
+
+def pads_nothing(arguments: Arguments) -> bool:
+    """A convolution calls its `padding_mode` even where there is nothing to pad."""
+    if "padding_mode" not in arguments or "kernel_size" not in arguments:
+        return False
+    padding, kernel = (pattern_of(arguments.get(name, UNKNOWN)) for name in ("padding", "kernel_size"))
+    return padding in ("0", "valid") or (padding == "same" and kernel == "1")
 
 
 def _spatial_loss(arguments: Arguments) -> Verdict:

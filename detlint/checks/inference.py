@@ -18,7 +18,7 @@ _WEIGHTED = re.compile(r"\b(?:Linear|Conv(?:Transpose)?\dd|Embedding|LSTM|GRU|Pa
 def check(evidence: Evidence) -> Iterator[Observation]:
     for event in evidence.current("dropout-function"):
         receiver = event.details["receiver"]
-        is_guarded = any("train" in evidence.text(place.site) for place in (event, *event.branches()))
+        is_guarded = any("train" in evidence.text(site) for site in (event.site, *(b.site for b in event.branches())))
         if (
             is_guarded
             or truth(event.value) is False
@@ -36,12 +36,13 @@ def check(evidence: Evidence) -> Iterator[Observation]:
         trace = evidence.trace(draw, "dropout is active")
         yield evidence.observe("DET601", draw, message, "Call `.eval()` on the model first.", site=site, trace=trace)
     for event in _unapplied_checkpoints(evidence):
-        message = f"{evidence.quote(event.site)} is read but never applied, so the model predicts with its random initial weights"
+        message = f"{evidence.quote(event.site)} is read but never applied, so the model keeps its random weights"
         yield evidence.observe("DET602", event, message, "Pass it to `model.load_state_dict(...)`.")
     for event in evidence.run.of("plain-container"):
         if _hidden_layers(event):
             kind = "dict" if type(event.value) is Map else "list"
-            message = f"`self.{event.name}` keeps layers in a plain {kind}, so they are not trained, saved or loaded, and are drawn anew in each run"
+            message = f"`self.{event.name}` keeps layers in a plain {kind}, which `state_dict` leaves out"
+            message += ", so their weights are never saved or loaded and are drawn anew in each run"
             yield evidence.observe("DET602", event, message, f"Wrap it in `nn.Module{kind.title()}`.")
 
 

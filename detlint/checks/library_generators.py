@@ -45,7 +45,7 @@ def check(evidence: Evidence) -> Iterator[Observation]:
         return
     for draw in run.of("draw"):
         if draw.name == "numba" and not is_seeded(evidence, draw):
-            message = f"{evidence.quote(draw.site)} is compiled by numba, whose generator a seed from plain Python does not reach"
+            message = f"{evidence.quote(draw.site)} draws from numba's own generator, which is not seeded"
             yield evidence.observe("DET110", draw, message, "Call `np.random.seed(seed)` inside a compiled function.")
     yield from _augmenters(evidence)
 

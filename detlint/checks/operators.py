@@ -4,13 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from detlint.catalogue.apis import name_pattern
 from detlint.catalogue.releases import release_name
+from detlint.checks import wording
 from detlint.checks.evidence import Evidence
-from detlint.checks.hazards import TESTS, Arguments
+from detlint.checks.hazards import STABLE, TESTS, Arguments, pads_nothing
 from detlint.checks.observation import Observation
 from detlint.findings import Severity
-from detlint.program.classes import is_module_class
 from detlint.program.events import OPT_IN, Event
 from detlint.program.models.operators import Match
 from detlint.program.values import UNKNOWN, Instance, Tensor, Value, kind_of, truth
@@ -22,11 +21,20 @@ _SELDOM_MODES = ("DET305", "DET307")
 def check(evidence: Evidence) -> Iterator[Observation]:
     for event in evidence.current("operator"):
         matches = [match for match in event.details["matches"] if match.operator.code != "DET202"]
+        matches = _settled(evidence, event, matches)
         for match in matches:
             for use in _uses(evidence, event):
                 yield _judge(evidence, event, use, match)
         if not matches and event.details["deciding"]:
             yield Observation("DET3", event.site, None)
+
+
+def _settled(evidence: Evidence, event: Event, matches: list[Match]) -> list[Match]:
+    """An unknown mode may come from a configuration whose default is in sight."""
+    if all(match.is_certain for match in matches) or not (mode := wording.configured_default(evidence, event, "mode")):
+        return matches
+    fitting = [match for match in matches if mode in match.operator.when.get("mode", (mode,))]
+    return [match._replace(is_certain=True) for match in fitting[-1:]]
 
 
 def _uses(evidence: Evidence, event: Event) -> list[Event]:
@@ -40,8 +48,8 @@ def _uses(evidence: Evidence, event: Event) -> list[Event]:
 def _judge(evidence: Evidence, event: Event, use: Event, match: Match) -> Observation:
     row = match.operator
     code = row.code or ""
-    arguments = _arguments(evidence, event, use, match)
-    verdict = TESTS[row.hazard](arguments)
+    arguments = _arguments(event, use, match)
+    verdict = STABLE if pads_nothing(arguments) else TESTS[row.hazard](arguments)
     if (
         verdict.kind == "exempt"
         or _is_on_cpu(arguments, use)
@@ -56,7 +64,8 @@ def _judge(evidence: Evidence, event: Event, use: Event, match: Match) -> Observ
     worst = max((event, use), key=lambda each: each.mode.level)
     if strictness == "strict" and under_strict == "raises" and match.is_certain and not verdict.may_not_raise:
         when = "its backward pass raises" if row.phase == "backward" else "it raises"
-        message = f"{quoted} has no deterministic version in torch {release_name(evidence.torch)}, so in strict mode {when} on CUDA"
+        release = release_name(evidence.torch)
+        message = f"{quoted} has no deterministic version in torch {release}, so in strict mode {when} on CUDA"
         return evidence.observe(code, worst, message, row.remedy, "error", event.site, note_from=OPT_IN)
     is_cured = under_strict in ("deterministic", "runs")
     is_strict = strictness == "strict" or (strictness == "warn" and row.hazard != "attention")
@@ -69,7 +78,7 @@ def _judge(evidence: Evidence, event: Event, use: Event, match: Match) -> Observ
         severity, message = "note", f"{message}, if {_deciding(match)}"
     elif verdict.kind == "perhaps" or (strictness == "maybe" and is_cured):
         severity = "note"
-    if row.phase == "backward" and _handles_data(evidence, use):
+    if row.phase == "backward" and wording.handles_data(evidence, use):
         return Observation(code, event.site, None, is_inference=True)
     trace = evidence.trace(event)
     cured = is_cured and varies
@@ -80,20 +89,19 @@ def _judge(evidence: Evidence, event: Event, use: Event, match: Match) -> Observ
 
 def _deciding(match: Match) -> str:
     name, allowed = next(iter(match.operator.when.items()))
-    return f"`{name}` is {' or '.join(map(repr, allowed))}"
+    return "its mode is not a nearest one" if match.operator.code == "DET306" else f"`{name}` is {allowed[0]!r}"
 
 
-def _arguments(evidence: Evidence, event: Event, use: Event, match: Match) -> Arguments:
+def _arguments(event: Event, use: Event, match: Match) -> Arguments:
     arguments = dict(match.arguments)
     if use is not event:
         call = use.details["call"]
         arguments.update(zip(("input", "target"), call.positional, strict=False))
-    if match.operator.hazard == "repeated-pick":
-        written = evidence.text(event.site).rpartition(event.name.rpartition(".")[2] + "(")[2].partition(",")[2]
-        if name_pattern("distinct_indices").search(written):
-            arguments["index"] = Tensor(traits=("distinct",))
-        elif event.name.endswith((".index_select", ".take")) or name_pattern("repeating_indices").search(written):
-            arguments["picks rows"] = UNKNOWN
+    hazard = match.operator.hazard
+    if hazard == "repeated-pick" and wording.is_named(event, "index", "repeating_indices"):
+        arguments["may repeat"] = UNKNOWN
+    if hazard == "float-accumulate" and (wording.is_named(event, "src", "masks") or wording.fills_slots(event)):
+        arguments["src"] = Tensor(traits=("whole",))
     return arguments
 
 
@@ -115,11 +123,8 @@ def _uses_math(evidence: Evidence, use: Event) -> bool:
 def _has_no_gradient(evidence: Evidence, event: Event, use: Event, code: str | None, arguments: Arguments) -> bool:
     is_built_only = use is event and event.details["uses"] is not None
     run = evidence.run
-    if (
-        run.is_program
-        and not run.of("train")
-        and (run.of("load") or any(e.name == "eval" for e in run.of("train-mode")))
-    ):
+    predicts = run.of("load") or any(switch.name == "eval" for switch in run.of("train-mode"))
+    if run.is_program and predicts and not (run.of("train") or run.of("optimiser")):
         return True
     if is_built_only:
         return code == "DET303" and event.name.endswith("from_pretrained") and truth(arguments["freeze"]) is True
@@ -132,29 +137,3 @@ def _has_no_gradient(evidence: Evidence, event: Event, use: Event, code: str | N
     if "grid" in arguments and evidence.strictness(use) == "strict":
         return False
     return (type(source) is Tensor and (source.grad is False or bool(source.integer))) or kind_of(source) == "array"
-
-
-def _handles_data(evidence: Evidence, use: Event) -> bool:
-    """Where no training is in sight, the names around a call may show that it works on input data or on results."""
-    if use.kind == "operator" and use.details["uses"] is not None:
-        return False
-    if use.name.endswith(("interpolate", "pad")) and name_pattern("labels").match(
-        evidence.text(use.site).partition("(")[2]
-    ):
-        return True
-    if evidence.run.is_program and evidence.run.of("train"):
-        return False
-    hops = use.hops()
-    if any(
-        hop.code and hop.code.name == "forward" and type(hop.receiver) is Instance and is_module_class(hop.receiver.of)
-        for hop in hops
-    ):
-        return False
-    names = [
-        name
-        for hop in hops
-        for name in (*hop.label.rpartition(" ")[2].split("."), hop.code.facts.path if hop.code else "")
-    ]
-    if hops and type(hops[0].receiver) is Instance and is_module_class(hops[0].receiver.of):
-        names = [hop.code.name for hop in hops if hop.code]
-    return any(name_pattern("data_handling").search(name) for name in names)

@@ -10,11 +10,12 @@ from detlint.checks.observation import Observation
 from detlint.findings import Severity
 from detlint.program.entry_points import is_build_script
 from detlint.program.events import Event
-from detlint.program.models.order import FIRST
+from detlint.program.models.order import AS_KEYS, FIRST
 from detlint.program.values import Mark
 
 _SERIES = re.compile(r"(?i)ckpt|checkpoint|\.pth?\b|epoch|latest")
 _ONE_KIND = re.compile(r"glob\(| if ")
+_FILE_ORDER = "file-system order, which differs between copies of the data"
 _SORT = "Wrap it in `sorted(...)`. That changes the order once, and with it any split or label derived from it."
 
 
@@ -29,7 +30,7 @@ def check(evidence: Evidence) -> Iterator[Observation]:
         if mark.used is not None and not _is_harmless(evidence, event):
             yield _used(evidence, code, event, mark.used)
         elif mark in escaped:
-            message = f"{evidence.quote(event.site)} is returned in file-system order, which differs between copies of the data"
+            message = f"{evidence.quote(event.site)} is returned in {_FILE_ORDER}"
             yield evidence.observe(code, event, message, _SORT, "note", repair={"kind": "sort"})
     for event in run.of("out-of-order"):
         message = "`in_order=False` yields batches as the workers finish them, so their order differs between runs"
@@ -52,23 +53,24 @@ def _is_harmless(evidence: Evidence, event: Event) -> bool:
     return folders is not None and not folders.marks
 
 
+def _search(evidence: Evidence, event: Event, use: Event) -> str:
+    """The text of a search for one kind of file, which usually expects one match. Checkpoints come in series."""
+    if use.name != FIRST or use.stack is not event.stack:
+        return ""
+    text = evidence.text(event.site._replace(column=1, end_line=use.site.end_line, end_column=1000))
+    return text if _ONE_KIND.search(text) and not _SERIES.search(text) else ""
+
+
 def _used(evidence: Evidence, code: str, event: Event, use: Event) -> Observation:
     quoted = evidence.quote(event.site)
     trace = (*evidence.trace(event), (use.site.path, use.site.line, f"the order matters here: {use.name}"))
     worst = max((event, use), key=lambda each: each.mode.level)
     if code == "DET501":
-        message = (
-            f"{quoted} gives file-system order, which differs between copies of the data, and is {use.name} unsorted"
-        )
-        # A search for one kind of file usually expects a single match; checkpoints come in series.
-        is_search = use.name == FIRST and use.stack is event.stack
-        text = (
-            evidence.text(event.site._replace(column=1, end_line=use.site.end_line, end_column=1000))
-            if is_search
-            else ""
-        )
-        is_search = is_search and _ONE_KIND.search(text) is not None and not _SERIES.search(text)
-        severity: Severity | None = "note" if is_search else None
+        search = _search(evidence, event, use)
+        if "next(" in search:
+            return Observation(code, event.site, None)
+        message = f"{quoted} gives {_FILE_ORDER}, and is {use.name} unsorted"
+        severity: Severity | None = "note" if search or use.name == AS_KEYS else None
         return evidence.observe(code, worst, message, _SORT, severity, event.site, trace=trace, repair={"kind": "sort"})
     if code == "DET504":
         message = f"{quoted} yields results as they finish, and they are {use.name} in that order"

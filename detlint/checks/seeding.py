@@ -11,7 +11,7 @@ from detlint.checks.draws import Draws, generator_of
 from detlint.checks.evidence import Evidence, reaches
 from detlint.checks.observation import Observation
 from detlint.findings import Severity
-from detlint.program.events import Branch, Event
+from detlint.program.events import MAYBE, Branch, Event
 from detlint.program.values import Const, option_of, truth
 
 _CODES = {"torch": "DET101", "numpy": "DET102", "random": "DET103"}
@@ -53,10 +53,15 @@ def check(evidence: Evidence) -> Iterator[Observation]:
 
 
 def _is_doubtful(evidence: Evidence, draws: Draws, draw: Event) -> bool:
-    """Not in a plain run, or weights for which an option names a checkpoint, or that are only converted."""
+    """Perhaps not drawn in a plain run, or weights that a checkpoint may replace."""
     run = evidence.run
     if run.of("checkpoint") and not run.of("forward") and not run.of("train") and draw.details["purpose"] == "weights":
         return True
+    if not run.of("train") and draw.mode.level == MAYBE and draw.site.path != run.path:
+        # A library that serves training too draws in branches that a predicting program may never take.
+        unknown = [branch for branch in draw.branches() if truth(branch.test) is None]
+        if not unknown or any(branch.site.path != run.path for branch in unknown):
+            return True
     return not draw.by_default or (not evidence.trains and draws.replaced_by(draw, by_default=False) is not None)
 
 
@@ -89,6 +94,8 @@ def _never_seeded(
     if first.name != generator:
         message = f"{_source(evidence, first)} runs in DataLoader workers, which are seeded from {_NAMES[generator]}"
         message += ", and that is never seeded"
+    if first.by_default and _is_doubtful(evidence, draws, first):
+        message += " (unless a checkpoint replaces it, or a plain run does not get here)"
     where = "before the first draw"
     if first.mode.process.parent is not None:
         message, where = message + " in the child process", "at the start of the function that the process runs"

@@ -46,19 +46,19 @@ def _private_generator(evidence: Evidence, event: Event) -> Observation:
         or _is_seeded_elsewhere(evidence, event)
     ):
         return Observation("DET106", event.site, None)
-    if generator.state.get("reseeded in worker") or generator.attributes or "state" in generator.state:
+    is_incidental = name_pattern("incidental").search(evidence.statement_text(event))
+    if is_incidental or generator.state.get("reseeded in worker") or generator.attributes:
         return Observation("DET106", event.site, None)
     option = option_of(value)
     why = f"gets no seed when `{option.name}` has its default" if option else "has no seed"
     is_fallback = any(truth(branch.test) is None or FROM_CALLER in branch.test.marks for branch in event.branches())
     is_fallback = is_fallback or (not evidence.run.is_program and " or " in evidence.statement_text(event))
-    is_incidental = name_pattern("incidental").search(evidence.statement_text(event))
     return evidence.observe(
         "DET106",
         event,
         f"{evidence.quote(event.site)} {why}, so it takes fresh entropy that the global seeds do not reach",
         "Pass it a seed, or one drawn from a seeded generator.",
-        "note" if is_incidental or (is_fallback and _is_about_seeds(evidence, event)) else None,
+        "note" if is_fallback and _is_about_seeds(evidence, event) else None,
         repair=repairs.private_generator(event),
     )
 

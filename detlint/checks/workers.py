@@ -10,6 +10,7 @@ from detlint.checks.observation import Observation
 from detlint.program.events import Event
 from detlint.program.values import FROM_CALLER, Const, Member, Thing, is_none, truth, without
 
+_EFFECT = "so they repeat each other's draws"
 _REMEDY = "Seed it in `worker_init_fn` from `torch.initial_seed()`, which differs for each worker and epoch."
 
 
@@ -17,13 +18,13 @@ def check(evidence: Evidence) -> Iterator[Observation]:
     seeds = [seed for seed in evidence.run.of("seed") if seed.mode.in_worker and _starts_a_worker(seed)]
     for seed in seeds:
         if _is_fixed(evidence, seed) and seed.name != "cuda" and _has_workers(seed):
-            message = f"{evidence.quote(seed.site)} gives every worker the same seed in every epoch, so they repeat each other's draws"
+            message = f"{evidence.quote(seed.site)} gives every worker the same seed in every epoch, {_EFFECT}"
             yield evidence.observe("DET503", seed, message, _REMEDY)
     for draw in evidence.run.of("worker-draw"):
         generator = draw.value
         created = generator.events[0] if type(generator) is Thing and generator.events else None
         if created is not None and not created.mode.in_worker and _has_workers(draw):
-            message = f"{evidence.quote(created.site)} is copied into every DataLoader worker, so they repeat each other's draws"
+            message = f"{evidence.quote(created.site)} is copied into every DataLoader worker, {_EFFECT}"
             yield evidence.observe("DET503", draw, message, _REMEDY, site=created.site)
 
 
@@ -32,8 +33,8 @@ def _is_fixed(evidence: Evidence, seed: Event) -> bool:
         return not is_none(seed.value)
     is_a_name = re.search(r"\([\w.]*seed\)$", evidence.text(seed.site), re.IGNORECASE) is not None
     return is_a_name and (
-        seed.value.marks[:1] == (FROM_CALLER,)
-        and not without(seed.value.marks, "caller")
+        (seed.value.marks[:1] == (FROM_CALLER,)
+        and not without(seed.value.marks, "caller"))
         or (type(seed.value) is Member and not seed.value.marks)
     )
 

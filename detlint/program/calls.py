@@ -278,7 +278,7 @@ def _call_member(m: Machine, member: Member, arguments: Call) -> Value:
 
 
 def _call_by_name(m: Machine, name: str, arguments: Call) -> Value | None:
-    """The receiver was lost, in a registry say. If few of the program's classes have such a method, it is one of those."""
+    """For a receiver that was lost: if few of the program's classes have such a method, it is one of those."""
     index: dict[str, list[tuple[str, str]]] = m.notes.setdefault("methods", {})
     indexed: set[str] = m.notes.setdefault("indexed", set())
     if len(indexed) != len(m.run.files):

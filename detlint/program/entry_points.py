@@ -70,8 +70,7 @@ def _is_library_module(codebase: Codebase, facts: FileFacts) -> bool:
         return True
     items = facts.outline.items
     acts = any(item.kind == "other" and not item.names for item in items)
-    defines = any(item.kind in ("def", "class") for item in items)
-    return codebase.layout.is_package(posixpath.dirname(facts.path)) and defines and not acts
+    return codebase.layout.is_package(posixpath.dirname(facts.path)) and not acts
 
 
 def _named(codebase: Codebase, target: str) -> Entry | None:

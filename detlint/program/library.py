@@ -241,6 +241,9 @@ class _Examiner:
         method = m.define(unit.item)
         m.frame = module.frame
         if unit.item.names[0] != "__init__":
+            forward = find_member(m, of, "forward")
+            if type(forward) is Function and forward.traits.get("no_grad"):
+                m.mode = Mode(no_grad=True)
             return self._call(method, self._sample(of))
         instance = self._new_sample(of)
         self._call(method, instance)

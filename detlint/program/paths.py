@@ -1,4 +1,4 @@
-"""Paths as the analysed program computes them. The project stands at a made-up root, so results are the same anywhere."""
+"""Paths as the analysed program computes them, under a made-up root so that results are the same anywhere."""
 
 from __future__ import annotations
 

@@ -38,7 +38,7 @@ class Code:
 class Module(Value):
     """A file of the project, or a folder without `__init__.py`."""
 
-    __slots__ = ("facts", "folder", "frame", "is_main", "is_started", "name", "has_stars", "waiting")
+    __slots__ = ("facts", "folder", "frame", "has_stars", "is_main", "is_started", "name", "waiting")
 
     def __init__(self, name: str, facts: FileFacts, folder: str | None) -> None:
         self.marks = ()

@@ -78,7 +78,13 @@ def _item(m: Machine, owner: Seq, index: Value, span: Span) -> Value:
     is_slice = type(index) is Thing and index.name == "slice"
     is_first = type(index) is Const and index.value == 0
     in_step = any(mark.data is owner for mark in only(index.marks, "counter"))
-    if owner.marks and not owner.single and not in_step and bounds not in (slice(None), slice(None, None, -1)):
+    if (
+        owner.marks
+        and kind_of(index) != "str"
+        and not owner.single
+        and not in_step
+        and bounds not in (slice(None), slice(None, None, -1))
+    ):
         order.use(m, only(owner.marks, *ORDER), "sliced" if is_slice else order.FIRST if is_first else "indexed", span)
     if is_slice:
         if owner.exact and bounds is not None:

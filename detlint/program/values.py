@@ -96,7 +96,8 @@ class Tensor(Value):
         self.grad = grad
         self.rank = rank
         self.device = device
-        # constant: one value everywhere. distinct: indices that do not repeat. single: an axis of length one was added.
+        # constant: one value everywhere. whole: floats made from integers. parameter: an `nn.Parameter`.
+        # For indices, distinct: none repeats. single: one for each row. spread: expanded. repeats: drawn at random.
         self.traits = traits
 
 

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from detlint.catalogue.operators import Operator
 from detlint.catalogue.signatures import Signature, signatures_of
+from detlint.facts.nodes import Node
 from detlint.program.events import Event
 from detlint.program.machine import Call, Machine
 from detlint.program.values import FALSE, UNKNOWN, Const, Seq, Thing, Value, choices
@@ -29,7 +30,16 @@ def apply(m: Machine, name: str, call: Call, layer: Thing | None = None) -> Even
     )
     matters = matters or (any(match.operator.hazard.startswith("adaptive") for match in matches) and layer is not None)
     details = {"matches": matches, "deciding": deciding, "matters": matters, "uses": [] if layer else None}
-    return m.emit("operator", name, call.span, layer or UNKNOWN, **details)
+    return m.emit("operator", name, call.span, layer or UNKNOWN, written=_written(name, call), **details)
+
+
+def _written(name: str, call: Call) -> dict[str, Node]:
+    """The expressions of the arguments, by parameter."""
+    node = call.node
+    if node is None:
+        return {}
+    receiver = [node[1][1]] if name.startswith("torch.Tensor.") and node[1][0] == "attr" else []
+    return {**dict(zip(signatures_of(name)[0].positional, [*receiver, *node[2]], strict=False)), **dict(node[3])}
 
 
 def _match(m: Machine, name: str, call: Call) -> tuple[list[Match], list[Value]]:
@@ -63,7 +73,14 @@ def _bind(m: Machine, signature: Signature, call: Call) -> dict[str, Value]:
         is_open = call.is_open and name in signature.positional and not _is_rarely_forwarded(name)
         arguments[name] = UNKNOWN if is_open else _value(m, default)
     arguments.update(call.named(signature.positional))
-    for written, meant in (("source", "src"), ("value", "src"), ("query", "input"), ("log_probs", "input")):
+    for written, meant in (
+        ("source", "src"),
+        ("values", "src"),
+        ("indices", "index"),
+        ("value", "src"),
+        ("query", "input"),
+        ("log_probs", "input"),
+    ):
         if written in call.keywords and written not in signature.positional:
             arguments[meant] = call.keywords[written]
     if "padding_mode" in arguments and "dims" in arguments:
@@ -76,7 +93,7 @@ def _bind(m: Machine, signature: Signature, call: Call) -> dict[str, Value]:
 
 
 def _is_rarely_forwarded(name: str) -> bool:
-    return name in ("dilation", "return_indices", "antialias", "padding_mode", "reduce", "accumulate")
+    return name in ("dilation", "return_indices", "antialias", "padding_mode", "reduce", "accumulate", "dim")
 
 
 def _value(m: Machine, default: Any) -> Value:

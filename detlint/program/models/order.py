@@ -35,6 +35,7 @@ from detlint.program.values import (
 )
 
 FIRST = "cut to its first element"
+AS_KEYS = "written out as the keys of a dict"
 _PATH = Unknown(kind="path")
 
 
@@ -45,7 +46,11 @@ def use(m: Machine, marks: Marks, how: str, span: Span) -> None:
         if (
             earlier is None
             or is_surer
-            or (earlier.name == FIRST != how and m.mode.level <= max(earlier.mode.level, MAYBE))
+            or (
+                earlier.name in (FIRST, AS_KEYS)
+                and how not in (FIRST, AS_KEYS)
+                and m.mode.level <= max(earlier.mode.level, MAYBE)
+            )
         ):
             mark.used = m.emit("order-use", how, span)
 

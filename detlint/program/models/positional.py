@@ -33,7 +33,9 @@ def _positional(m: Machine, name: str, api: Api, call: Call) -> Value:
     marks = deep_marks(call.values[:2], 3)
     if name.endswith((".dump", ".save")):
         # A dict that is written out is read back by key.
+        keyed = only(marks, "listing") if "sort_keys" not in call.keywords else ()
         marks = _in_lists(call.first)
+        order.use(m, tuple(mark for mark in keyed if mark not in marks), order.AS_KEYS, call.span)
     order.use(m, only(marks, *ORDER), f"passed to `{name}`", call.span)
     order.use(m, tuple(mark.data for mark in only(marks, "position")), "numbered", call.span)
     if name.startswith("torch.optim."):

@@ -147,6 +147,10 @@ def _traits_of(name: str, *groups: str) -> tuple[str, ...]:
     return tuple(group for group in groups if name in _names(group))
 
 
+def _whole(source: Tensor) -> tuple[str, ...]:
+    return ("whole",) if source.integer else ()
+
+
 def _is_one(value: Value) -> bool:
     return type(value) is Const and value.value == 1
 
@@ -209,7 +213,7 @@ def combine(operator: str, left: Value, right: Value) -> Tensor:
     is_scalar = len(tensors) == 1 and any(kind_of(side) in ("int", "float") for side in sides)
     rank = ranks[0] if is_scalar or (len(ranks) == 2 and ranks[0] == ranks[1]) else None
     traits = (
-        tuple(t for t in tensors[0].traits if t != "parameter")
+        tuple(t for t in tensors[0].traits if t not in ("parameter", "whole"))
         if is_scalar and operator in ("Add", "Subtract", "Multiply")
         else ()
     )
@@ -322,9 +326,13 @@ def _untyped(owner: Value, name: str, call: Call) -> Value | None:
     return None
 
 
+def _as_tensor(value: Value) -> Tensor:
+    return Tensor(value.marks, True if kind_of(value) == "bool" else None, None if _may_have_gradient(value) else False)
+
+
 def _result(m: Machine, name: str, call: Call) -> Value:
     given = call.first
-    source = given if type(given) is Tensor else Tensor(given.marks, grad=None if _may_have_gradient(given) else False)
+    source = given if type(given) is Tensor else _as_tensor(given)
     if name not in _names("same_rank") and name not in _names("integer_results"):
         _read(m, call)
     if name in _names("integer_results"):
@@ -362,7 +370,8 @@ def _result(m: Machine, name: str, call: Call) -> Value:
         integer = _is_integer_type(call.keywords["dtype"]) if "dtype" in call.keywords else False
         is_cast = name in ("float", "double", "half", "bfloat16")
         rank = source.rank if is_cast or name.endswith(("softmax", "sigmoid")) else None
-        return Tensor(marks, integer, False if integer else grad, rank, source.device, source.traits if is_cast else ())
+        traits = (*source.traits, *_whole(source)) if is_cast else ()
+        return Tensor(marks, integer, False if integer else grad, rank, source.device, traits)
     if is_rearranged:
         return _rearranged(name, source, grad, call)
     parts = [part for value in call.positional for part in contents(value) or [value] if type(part) is not Const]
@@ -392,7 +401,8 @@ def _rearranged(name: str, source: Tensor, grad: bool | None, call: Call) -> Ten
     if name in ("expand", "expand_as", "repeat", "tile", "repeat_interleave"):
         traits = [trait for trait in traits if trait != "single"] + ["spread"]
     if rank == 1 and source.rank != 1:
-        traits = [trait for trait in traits if trait == "constant"]
+        # Indices that differ within each row may repeat across rows.
+        traits = [trait for trait in traits if trait in ("constant", "whole", "repeats")]
     if name in ("sum", "cumsum", "gather", "pad"):
         traits = []
     marks = source.marks if name in _names("same_rank") else only(source.marks, *_CARRIED, "blank")
@@ -416,7 +426,7 @@ def _moved(m: Machine, name: str, source: Tensor, call: Call) -> Tensor:
         for keyword, value in [*((None, value) for value in call.positional[1:]), *call.keywords.items()]:
             is_type = keyword == "dtype" or type(value) is External or (type(value) is Member and value.name == "dtype")
             if is_type:
-                result.integer = _is_integer_type(value)
+                result.integer, result.traits = _is_integer_type(value), (*source.traits, *_whole(source))
             elif keyword in (None, "device") and type(getattr(value, "value", None)) is not bool:
                 result.device = device_of(m, value, call.span)
         if result.device == "cpu" != source.device:
