@@ -60,7 +60,7 @@ def handles_data(evidence: Evidence, use: Event) -> bool:
     if use.kind == "operator":
         if use.details["uses"] is not None:
             return False
-        if is_named(use, "input", "raw_data"):
+        if "embedding_bag" not in use.name and is_named(use, "input", "raw_data"):
             return True
     hops = use.hops()
     if hops and hops[-1].code is not None:
