@@ -1,5 +1,6 @@
 """Deep, cyclic and hostile programs, and workers that die."""
 
+import faulthandler
 import os
 import signal
 import sys
@@ -69,6 +70,7 @@ def test_a_task_that_kills_its_worker_costs_only_itself(monkeypatch):
 
     def work(number):
         if number in (7, 31):
+            faulthandler.disable()
             os.kill(os.getpid(), signal.SIGSEGV if number == 7 else signal.SIGKILL)
         return number * 2
 

@@ -33,8 +33,7 @@ def _is_fixed(evidence: Evidence, seed: Event) -> bool:
         return not is_none(seed.value)
     is_a_name = re.search(r"\([\w.]*seed\)$", evidence.text(seed.site), re.IGNORECASE) is not None
     return is_a_name and (
-        (seed.value.marks[:1] == (FROM_CALLER,)
-        and not without(seed.value.marks, "caller"))
+        (seed.value.marks[:1] == (FROM_CALLER,) and not without(seed.value.marks, "caller"))
         or (type(seed.value) is Member and not seed.value.marks)
     )
 

@@ -10,7 +10,7 @@ from detlint.program import arithmetic, definitions
 from detlint.program.branching import choose, loop
 from detlint.program.machine import NEXT, Call, Machine
 from detlint.program.models import containers, kernels, order
-from detlint.program.models.tensors import is_gpu_name
+from detlint.program.models.devices import is_gpu_name
 from detlint.program.subscripts import store_item
 from detlint.program.values import (
     NONE,

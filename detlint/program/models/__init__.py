@@ -6,6 +6,7 @@ from detlint.catalogue.apis import api_of
 from detlint.program.machine import Call, Machine
 from detlint.program.models import (
     containers,
+    iterables,
     kernels,
     layers,
     libraries,
@@ -16,9 +17,10 @@ from detlint.program.models import (
     processes,
     python,
     randomness,
+    reflection,
     settings,
     strings,
-    tensors,
+    tensor_calls,
     trainers,
 )
 from detlint.program.models.registry import FUNCTIONS, METHODS, ROLES
@@ -39,7 +41,7 @@ from detlint.program.values import (
 )
 
 # Imported for the roles and functions that they register.
-_REGISTERING = (kernels, libraries, loaders, positional, python, settings, trainers)
+_REGISTERING = (iterables, reflection, kernels, libraries, loaders, positional, python, settings, trainers)
 
 
 def call_external(m: Machine, name: str, call: Call) -> Value:
@@ -53,7 +55,7 @@ def call_external(m: Machine, name: str, call: Call) -> Value:
         return layers.initialise_base(m, call.first, call.with_arguments(call.positional[1:]))
     if layers.is_layer_name(name):
         return layers.build(m, name, call)
-    return tensors.call_function(m, name, call) or opaque(m, name, call, UNKNOWN)
+    return tensor_calls.call_function(m, name, call) or opaque(m, name, call, UNKNOWN)
 
 
 def call_method(m: Machine, owner: Value, name: str, call: Call) -> Value:
@@ -85,7 +87,7 @@ def call_method(m: Machine, owner: Value, name: str, call: Call) -> Value:
         return strings.method(m, owner, name, call)
     if type(owner) is not Tensor and (result := _of_any_object(m, owner, name, call)):
         return result
-    return tensors.call_method(m, owner, name, call) or opaque(m, name, call, owner)
+    return tensor_calls.call_method(m, owner, name, call) or opaque(m, name, call, owner)
 
 
 def _of_any_object(m: Machine, owner: Value, name: str, call: Call) -> Value | None:

@@ -7,7 +7,7 @@ from detlint.catalogue.signatures import signatures_of, spellings
 from detlint.facts.nodes import Span
 from detlint.program.classes import is_module_class
 from detlint.program.machine import Call, Machine
-from detlint.program.models import operators, randomness, tensors
+from detlint.program.models import devices, operators, randomness, tensor_calls, tensors
 from detlint.program.models.registry import role
 from detlint.program.values import (
     NONE,
@@ -65,7 +65,7 @@ def build(m: Machine, name: str, call: Call, parameters: tuple[str, ...] = ()) -
     if name in spellings() and not name.endswith("MessagePassing") and (event := operators.apply(m, name, call, layer)):
         layer.events.append(event)
     if "device" in call.keywords:
-        tensors.device_of(m, call.keywords["device"], call.span)
+        devices.device_of(m, call.keywords["device"], call.span)
     return layer
 
 
@@ -226,7 +226,7 @@ def method(m: Machine, owner: Instance | Thing, name: str, call: Call) -> Value 
         return None
     if name in _RETURNING_SELF:
         if name in ("to", "cuda"):
-            tensors.call_method(m, Tensor(), name, call)
+            tensor_calls.call_method(m, Tensor(), name, call)
         return owner
     if name in ("register_buffer", "register_parameter") or (name in _ADDING and type(owner) is Instance):
         key = text_of(call.first) or f"<{len(owner.attributes)}>"
@@ -342,7 +342,7 @@ def method_of_unknown(m: Machine, owner: Value, name: str, call: Call) -> Value 
             else m.sequence(list(call.positional), not call.is_open, kind="tuple")
         )
     if name in ("to", "cuda") and not is_none(owner):
-        moved = tensors.call_method(m, Tensor(owner.marks), name, call)
+        moved = tensor_calls.call_method(m, Tensor(owner.marks), name, call)
         is_copy = type(moved) is Tensor and (moved.integer or only(moved.marks, "early"))
         return (
             moved

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from detlint.catalogue.apis import Api
 from detlint.program.machine import Call, Machine
-from detlint.program.models import layers, order, tensors
+from detlint.program.models import layers, order, tensor_calls
 from detlint.program.models.registry import role
 from detlint.program.models.unknown import opaque
 from detlint.program.values import (
@@ -42,7 +42,7 @@ def _positional(m: Machine, name: str, api: Api, call: Call) -> Value:
         m.emit("optimiser", name, call.span)
     if layers.is_layer_name(name):
         return layers.build(m, name, call)
-    result = tensors.call_function(m, name, call) or opaque(m, name, call, UNKNOWN)
+    result = tensor_calls.call_function(m, name, call) or opaque(m, name, call, UNKNOWN)
     if type(result) is Tensor:
         for mark in only(marks, "secret"):
             mark.used = mark.used or m.emit("handled", "becomes data", call.span)
