@@ -155,7 +155,8 @@ def test_ctrl_c_ends_quietly(tmp_path: Path) -> None:
     assert (process.returncode, err.strip()) == (130, b"")
 
 
-def test_a_crash_is_exit_2_without_a_traceback(tmp_path: Path) -> None:
+def test_a_crash_is_exit_2_without_a_traceback(tmp_path: Path, monkeypatch: pytest.MonkeyPatch) -> None:
+    monkeypatch.delenv("DETLINT_DEBUG")
     crashing = "from detlint.cli import check, main; check.run = None; main()"
     status, _, err = Workspace(tmp_path).spawn(sys.executable, "-c", crashing)
     assert status == 2 and "internal error" in err and "Traceback" not in err

@@ -34,6 +34,10 @@ def as_flake8_can_say_it(finding: dict[str, Any]) -> tuple[str, int, str]:
     return place["path"], place["line"], finding["code"]
 
 
+def without_fix(finding: dict[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in finding.items() if key != "fixable"}
+
+
 @pytest.mark.parametrize("case", load_cases(), ids=lambda case: case.name)
 def test_folder_single_file_standard_input_and_flake8_agree(case: Case, tmp_path: Path) -> None:
     case.lay_out(tmp_path)
@@ -43,7 +47,10 @@ def test_folder_single_file_standard_input_and_flake8_agree(case: Case, tmp_path
     for name in names:
         expected = [finding for finding in in_folder if finding["path"] == name]
         alone = space.findings(name)
-        assert [finding for finding in alone if finding["path"] == name] == expected
+        # A fix that would edit another file is offered only when that file is among the paths.
+        assert [without_fix(finding) for finding in alone if finding["path"] == name] == list(
+            map(without_fix, expected)
+        )
         assert space.findings("-", "--stdin-filename", name, stdin=(tmp_path / name).read_bytes()) == alone
     # flake8 reports a file that does not parse by itself, and calls no plugin for it.
     expressible = {as_flake8_can_say_it(finding) for finding in in_folder if finding["code"] != "DET001"}
