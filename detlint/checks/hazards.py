@@ -114,10 +114,18 @@ def _avg_windows(kernel: Axes, stride: Axes, _: Axes, arguments: Arguments) -> V
     return Verdict(kind, "may have overlapping windows, for which PyTorch declares its backward pass nondeterministic")
 
 
-def _is_global(arguments: Arguments) -> bool:
+def _is_global(arguments: Arguments, sizes_allowed: tuple[int | None, ...] = (1,)) -> bool:
     size = arguments.get("output_size") or arguments.get("size", UNKNOWN)
     sizes = [item for choice in choices(size) for item in (choice.items if type(choice) is Seq else [choice])]
-    return bool(sizes) and all(type(item) is Const and item.value == 1 for item in sizes)
+    return bool(sizes) and all(type(item) is Const and item.value in sizes_allowed for item in sizes)
+
+
+def _adaptive(arguments: Arguments) -> Verdict:
+    if _is_global(arguments):
+        return STABLE
+    if "output_size" in arguments and _is_global(arguments, (1, None)):
+        return Verdict("perhaps", "keeps each axis or pools it whole, so its atomic backward pass is stable")
+    return VARIES
 
 
 def _tensor(arguments: Arguments, name: str) -> Tensor:
@@ -136,6 +144,8 @@ def _float_accumulate(arguments: Arguments) -> Verdict:
     # Whole numbers add up exactly.
     if _cannot_repeat(_tensor(arguments, "index")) or "whole" in _tensor(arguments, "src").traits:
         return STABLE
+    if "labels" in arguments:
+        return Verdict("perhaps", "adds floats atomically where indices repeat, which is exact for whole labels only")
     return VARIES
 
 
@@ -182,13 +192,14 @@ def _flat_scan(arguments: Arguments) -> Verdict:
 
 TESTS: dict[str, Callable[[Arguments], Verdict]] = {
     "always": lambda arguments: VARIES,
-    "attention": lambda arguments: VARIES,
+    # The fused kernels take no more than four dimensions.
+    "attention": lambda arguments: EXEMPT if (_tensor(arguments, "input").rank or 0) > 4 else VARIES,
     "message-passing": lambda arguments: VARIES,
     "never": lambda arguments: EXEMPT if "bins" in arguments and _tensor(arguments, "input").integer else STABLE,
     "max-windows": _over_windows(_max_windows),
     "avg-windows": _over_windows(_avg_windows),
-    "adaptive": lambda arguments: STABLE if _is_global(arguments) else VARIES,
-    "adaptive-mean": lambda arguments: EXEMPT if _is_global(arguments) else VARIES,
+    "adaptive": _adaptive,
+    "adaptive-mean": lambda arguments: EXEMPT if _is_global(arguments) else _adaptive(arguments),
     "float-accumulate": _float_accumulate,
     "overwrite": _overwrite,
     "repeated-pick": _repeated_pick,

@@ -5,14 +5,14 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from detlint.catalogue.releases import release_name
-from detlint.checks import wording
+from detlint.checks import gradients, wording
 from detlint.checks.evidence import Evidence
 from detlint.checks.hazards import STABLE, TESTS, Arguments, pads_nothing
 from detlint.checks.observation import Observation
 from detlint.findings import Severity
 from detlint.program.events import OPT_IN, Event
 from detlint.program.models.operators import Match
-from detlint.program.values import UNKNOWN, Instance, Tensor, Value, kind_of, truth
+from detlint.program.values import UNKNOWN, Instance, Tensor, Value, truth
 
 # Area resizing and edge padding are rare choices, so a mode that the code does not show is no reason for a note.
 _SELDOM_MODES = ("DET305", "DET307")
@@ -56,7 +56,7 @@ def _judge(evidence: Evidence, event: Event, use: Event, match: Match) -> Observ
         or (row.hazard == "attention" and _uses_math(evidence, use))
     ):
         return Observation(code, event.site, None)
-    if row.phase == "backward" and _has_no_gradient(evidence, event, use, row.code, arguments):
+    if row.phase == "backward" and gradients.has_none(evidence, event, use, row.code, arguments):
         return Observation(code, event.site, None, is_inference=True)
     quoted = evidence.quote(event.site)
     strictness = evidence.strictness(use, at_the_end=use is event and event.details["uses"] is not None)
@@ -78,6 +78,10 @@ def _judge(evidence: Evidence, event: Event, use: Event, match: Match) -> Observ
         severity, message = "note", f"{message}, if {_deciding(match)}"
     elif verdict.kind == "perhaps" or (strictness == "maybe" and is_cured):
         severity = "note"
+    elif code == "DET306" and not evidence.run.is_program and wording.may_keep_its_size(evidence, use):
+        severity, message = "note", f"{message}, if it changes the size"
+    if severity == "note" and under_strict == "raises" and match.is_certain and not verdict.may_not_raise:
+        message += "; strict mode raises on it"
     if row.phase == "backward" and wording.handles_data(evidence, use):
         return Observation(code, event.site, None, is_inference=True)
     trace = evidence.trace(event)
@@ -98,8 +102,12 @@ def _arguments(event: Event, use: Event, match: Match) -> Arguments:
         call = use.details["call"]
         arguments.update(zip(("input", "target"), call.positional, strict=False))
     hazard = match.operator.hazard
-    if hazard == "repeated-pick" and wording.is_named(event, "index", "repeating_indices"):
+    if hazard == "repeated-pick" and wording.may_repeat(event):
         arguments["may repeat"] = UNKNOWN
+    if hazard == "float-accumulate" and wording.is_named(event, "src", "raw_data"):
+        arguments["labels"] = UNKNOWN
+    if hazard == "float-accumulate" and wording.is_named(event, "index", "permutations"):
+        arguments["index"] = Tensor(integer=True, traits=("distinct",))
     if hazard == "float-accumulate" and (wording.is_named(event, "src", "masks") or wording.fills_slots(event)):
         arguments["src"] = Tensor(traits=("whole",))
     return arguments
@@ -118,22 +126,3 @@ def _is_on_cpu(arguments: Arguments, use: Event) -> bool:
 def _uses_math(evidence: Evidence, use: Event) -> bool:
     switches = (evidence.settings(name, use) for name in ("enable_flash_sdp", "enable_mem_efficient_sdp"))
     return use.mode.math_attention or all(events and truth(events[-1].value) is False for events in switches)
-
-
-def _has_no_gradient(evidence: Evidence, event: Event, use: Event, code: str | None, arguments: Arguments) -> bool:
-    is_built_only = use is event and event.details["uses"] is not None
-    run = evidence.run
-    predicts = run.of("load") or any(switch.name == "eval" for switch in run.of("train-mode"))
-    if run.is_program and predicts and not (run.of("train") or run.of("optimiser")):
-        return True
-    if is_built_only:
-        return code == "DET303" and event.name.endswith("from_pretrained") and truth(arguments["freeze"]) is True
-    if use.mode.no_grad:
-        return True
-    # These have weights or further inputs of their own.
-    if code in ("DET310", "DET311") or (code == "DET303" and "weight" not in arguments):
-        return False
-    source = arguments.get("weight" if code == "DET303" else "input", UNKNOWN)
-    if "grid" in arguments and evidence.strictness(use) == "strict":
-        return False
-    return (type(source) is Tensor and (source.grad is False or bool(source.integer))) or kind_of(source) == "array"

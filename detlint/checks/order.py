@@ -70,6 +70,7 @@ def _used(evidence: Evidence, code: str, event: Event, use: Event) -> Observatio
         if "next(" in search:
             return Observation(code, event.site, None)
         message = f"{quoted} gives {_FILE_ORDER}, and is {use.name} unsorted"
+        message += "" if use.site.path == event.site.path else f" in {use.site.path.rpartition('/')[2]}"
         severity: Severity | None = "note" if search or use.name == AS_KEYS else None
         return evidence.observe(code, worst, message, _SORT, severity, event.site, trace=trace, repair={"kind": "sort"})
     if code == "DET504":
@@ -79,6 +80,9 @@ def _used(evidence: Evidence, code: str, event: Event, use: Event) -> Observatio
         )
     elements = event.details["elements"]
     if elements is None:
+        # A tensor holds numbers, and one element is usually taken from a set because it is the only one.
+        if use.name == FIRST or use.name.endswith(("tensor`", "Tensor`")) or quoted.endswith(".pop()`"):
+            return Observation(code, event.site, None)
         message = f"{quoted} takes the order of a set, which is then {use.name}; for strings it changes in every run"
     else:
         message = (

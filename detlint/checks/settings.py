@@ -18,6 +18,7 @@ from detlint.program.values import (
     Function,
     Partial,
     choices,
+    is_none,
     option_of,
     text_of,
     truth,
@@ -98,6 +99,8 @@ def _weakened(evidence: Evidence, event: Event) -> Observation:
         )
         return evidence.observe("DET203", event, message, "Remove `warn_only=True` once nothing warns.", "note")
     is_chosen = option_of(event.value) is not None and (FROM_CALLER in event.value.marks or not event.by_default)
+    # Under `if flag is not None`, the value is no longer the default.
+    is_chosen = is_chosen or (is_none(event.value) and not event.by_default)
     if state is not False or is_chosen or _is_undone(evidence, event, by=True):
         return Observation("DET203", event.site, None)
     was_on = any(

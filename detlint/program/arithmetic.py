@@ -79,6 +79,9 @@ def derived(value: Any, sources: Sequence[Value], is_path: bool = False) -> Cons
 
 
 def concatenate(parts: Sequence[Value]) -> Value:
+    vague = [part for part in parts if type(part) is not Const]
+    if len(vague) == 1 and type(vague[0]) is Either and all(type(each) is Const for each in vague[0].choices):
+        return join(concatenate([each if p is vague[0] else p for p in parts]) for each in vague[0].choices)
     text = "".join(map(pattern_of, parts))[:LONGEST_TEXT]
     if all(type(part) is Const for part in parts):
         return derived(text, parts)

@@ -24,6 +24,7 @@ from detlint.program.values import (
     Member,
     Object,
     Option,
+    Seq,
     Super,
     Tensor,
     Thing,
@@ -33,6 +34,9 @@ from detlint.program.values import (
     join,
     kind_of,
 )
+
+# The named tuple that `topk`, `sort`, `max` and `min` return.
+_SORTED_PARTS = ("values", "indices")
 
 
 def attribute(m: Machine, owner: Value, name: str, span: Span) -> Value:
@@ -64,6 +68,8 @@ def attribute(m: Machine, owner: Value, name: str, span: Span) -> Value:
             return Const(owner.code.name)
         if type(owner) is Thing and (found := _of_thing(m, owner, name)):
             return found
+    elif type(owner) is Seq and name in _SORTED_PARTS and [type(item) for item in owner.items] == [Tensor, Tensor]:
+        return owner.items[_SORTED_PARTS.index(name)]
     elif type(owner) is Map and name in owner.entries and not hasattr(dict, name):
         return owner.entries[name]
     elif kind_of(owner) == "path" and (found := strings.path_attribute(m, owner, name)):

@@ -10,7 +10,7 @@ from detlint.program import arithmetic, definitions
 from detlint.program.branching import choose, loop
 from detlint.program.machine import NEXT, Call, Machine
 from detlint.program.models import containers, kernels, order
-from detlint.program.models.devices import is_gpu_name
+from detlint.program.models.devices import is_gpu_name, truth_on_cuda
 from detlint.program.subscripts import store_item
 from detlint.program.values import (
     NONE,
@@ -18,6 +18,7 @@ from detlint.program.values import (
     Const,
     Map,
     Seq,
+    Tensor,
     Thing,
     Unknown,
     Value,
@@ -144,6 +145,9 @@ def _conditional(m: Machine, node: Node) -> Value:
         return NEXT
 
     choose(m, test, node[4], (partial(arm, 0), partial(arm, 1)))
+    if known is None and (on_cuda := truth_on_cuda(node[1])) is not None:
+        if all(type(result) is Tensor for result in results.values()):
+            return results[0 if on_cuda else 1]
     if known is None or (option and m.is_library):
         return with_marks(join(results.values()), test.marks if option else ())
     value = results[0 if known else 1]

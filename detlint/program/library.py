@@ -109,9 +109,23 @@ class _Examiner:
             imports.start(m, module)
         for unit in hot:
             if unit.item.kind == "def":
-                self._examine(unit)
+                if not self._is_dead(unit):
+                    self._examine(unit)
             elif unit.owner is not None:
                 m.lookup(unit.owner.names[0])
+
+    def _is_dead(self, unit: Unit) -> bool:
+        """A method that nothing uses, of a layer that its file keeps to itself."""
+        facts, name = self.facts, unit.item.names[0]
+        if unit.owner is None or "__all__" not in facts.binders or name == "forward" or name.startswith("__"):
+            return False
+        of = unit.owner.names[0]
+        exported = "".join(map(facts.text_of, facts.binders["__all__"]))
+        is_plain = re.search(r"\((?:torch\.)?nn\.Module\):", facts.lines[unit.owner.header - 1]) is not None
+        if of in exported or "(" in exported or not is_plain or "\n".join(facts.lines).count("." + name):
+            return False
+        importers = (self.codebase.facts[path] for path in self.codebase.importers.get(facts.path, ()))
+        return not any(statement.name == of for importer in importers for statement in importer.outline.imports)
 
     def _examine(self, unit: Unit) -> None:
         mark = self.m.event_count

@@ -15,6 +15,7 @@ from detlint.program.events import CHOICE
 from detlint.program.imports import run_import
 from detlint.program.machine import BREAK, NEXT, RAISE, RETURN, Machine
 from detlint.program.models import containers, order, settings
+from detlint.program.narrowing import narrowed
 from detlint.program.subscripts import store_item
 from detlint.program.values import (
     UNKNOWN,
@@ -154,7 +155,7 @@ def _if(m: Machine, node: Node, index: int = 0) -> int:
     test, body, span = arms[index]
     if test[0] in ("name", "attr") and test[-1] == "TYPE_CHECKING":
         return _if(m, node, index + 1)
-    then = partial(execute, m, body)
+    then = narrowed(m, test, partial(execute, m, body))
     if m.frame.outer is None and m.frame.module.is_main and ["name", "__name__"] in walk(test):
         m.mode = m.mode._replace(importing=False)
     fails = (_fails(body), index + 1 == len(arms) and _fails(node[3]))

@@ -125,7 +125,8 @@ def sequence_method(m: Machine, owner: Seq, name: str, call: Call) -> Value:
         return m.sequence([*owner.items, *others][:MOST_ITEMS], kind="set")
     elif name in ("pop", "popleft", "index"):
         # A set that is drained in a loop is a work list, whose order seldom shows.
-        if not owner.single and not (owner.kind == "set" and m.is_uncertain(owner)):
+        is_by_key = name == "pop" and text_of(call.first) is not None
+        if not (owner.single or is_by_key or (owner.kind == "set" and m.is_uncertain(owner))):
             order.use(m, m.elements(owner, call.span).order, "indexed", call.span)
         owner.exact &= name == "index"
         return INTEGER if name == "index" else join(owner.items)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from detlint.catalogue.apis import Api
-from detlint.facts.nodes import Span
+from detlint.facts.nodes import Node, Span, dotted, walk
 from detlint.program.machine import Call, Machine
 from detlint.program.models.registry import function, role
 from detlint.program.values import (
@@ -65,3 +65,14 @@ def _gpu(m: Machine, name: str, api: Api, call: Call) -> Value:
     if not truth(call.keywords.get("cpu", FALSE)) and truth(call.keywords.get("enabled", TRUE)) is not False:
         m.emit("gpu", name, call.span)
     return m.thing(name, call) if name.rpartition(".")[2][0].isupper() else INTEGER
+
+
+def truth_on_cuda(test: Node) -> bool | None:
+    """What a test such as `x.is_cuda` or `device.type == "cpu"` gives on the device that operators are judged for."""
+    if test[0] == "attr":
+        return True if test[2] == "is_cuda" else None
+    if test[0] != "cmp" or not (dotted(test[1]) or "").endswith("device.type"):
+        return None
+    operator, operand = test[2][0]
+    kinds = [node[1] for node in walk(operand) if node[0] == "const"]
+    return ("cuda" in kinds) != operator.startswith("Not") if kinds else None

@@ -113,6 +113,7 @@ def _worker_info(m: Machine, call: Call) -> Value:
     if type(loader) is not Thing or not m.mode.in_worker:
         return Unknown(_WORKER.marks)
     info = Thing("worker_info", {}, [], m.clock)
+    info.marks = _WORKER.marks
     info.attributes = {"id": _WORKER, "seed": _WORKER, "dataset": loader.arguments.get("dataset", UNKNOWN)}
     return info
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import posixpath
 
 from detlint.catalogue.apis import Api
-from detlint.facts.nodes import Span
+from detlint.facts.nodes import Span, dotted
 from detlint.program import paths
 from detlint.program.events import MAYBE
 from detlint.program.machine import Call, Machine
@@ -184,15 +184,25 @@ def _orderless(m: Machine, name: str, api: Api, call: Call) -> Value:
     return Unknown(without(call.marks, *ORDER), "array" if name.startswith("numpy.") else None)
 
 
+def _is_of_fsspec(call: Call) -> bool:
+    """Its file systems, which go by the name `fs`, sort what they find."""
+    return call.node is not None and ".fs.glob" in f".{dotted(call.node[1])}"
+
+
 def method(m: Machine, owner: Value, name: str, call: Call) -> Value | None:
-    if name in ("iterdir", "rglob") or (name == "glob" and len(call.values) == 1 and type(owner) is not Thing):
+    is_glob = name == "glob" and len(call.values) == 1 and type(owner) is not Thing and not _is_of_fsspec(call)
+    if is_glob or name in ("iterdir", "rglob"):
         return path_listing(m, owner, name, call)
     if name == "imap_unordered":
         with m.perhaps():
             result = m.call(call.first, Call(call.span, [UNKNOWN]))
         return unordered(m, "completion", name, call.span, [result])
+    # A table is often sorted where the analysis cannot tell that the sorted one replaces it, as in a dict.
+    if name in ("sort_values", "sort_index"):
+        m.notes.setdefault("sorted tables", set()).update(only(owner.marks, *ORDER))
     if name == "to_csv":
-        use(m, only(owner.marks, *ORDER), "written to a file", call.span)
+        unsorted = (mark for mark in only(owner.marks, *ORDER) if mark not in m.notes.get("sorted tables", ()))
+        use(m, tuple(unsorted), "written to a file", call.span)
     if name == "sort" and type(owner) is Unknown and not call.positional and only(owner.marks, *ORDER):
         owner.marks = without(owner.marks, *ORDER)
         return NONE

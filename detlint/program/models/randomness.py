@@ -209,7 +209,7 @@ def _generator_method(m: Machine, generator: Thing, name: str, call: Call) -> Va
         return UNKNOWN
     if name in _PICKING:
         _pick_from(m, call)
-    order.use(m, m.mode.order, "matched with random draws", call.span)
+    order.use(m, m.order_around(generator), "matched with random draws", call.span)
     if m.mode.in_worker and not generator.state.get("reseeded in worker"):
         m.emit("worker-draw", name, call.span, generator)
     generator.state["drawn"] = True

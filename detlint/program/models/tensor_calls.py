@@ -159,6 +159,10 @@ def _result(m: Machine, name: str, call: Call) -> Value:
         rank = source.rank if is_cast or name.endswith(("softmax", "sigmoid")) else None
         traits = (*source.traits, *whole(source)) if is_cast else ()
         return Tensor(marks, integer, False if integer else grad, rank, source.device, traits)
+    if name == "unbind" and source.rank:
+        part = _rearranged(name, source, grad, call)
+        part.rank = source.rank - 1
+        return m.sequence([part], kind="tuple")
     if is_rearranged:
         return _rearranged(name, source, grad, call)
     parts = [part for value in call.positional for part in contents(value) or [value] if type(part) is not Const]
@@ -180,6 +184,8 @@ def _rearranged(name: str, source: Tensor, grad: bool | None, call: Call) -> Ten
     rank = source.rank if name in names_in("same_rank") else None
     traits = [trait for trait in source.traits if trait != "parameter"]
     if name in ("view", "reshape") and not call.is_open and (len(sizes) > 1 or all(type(s) is Const for s in sizes)):
+        rank = len(sizes)
+    if name == "permute" and not call.is_open and len(sizes) > 1:
         rank = len(sizes)
     if name in ("flatten", "ravel") and len(call.values) == 1:
         rank = 1
@@ -206,6 +212,9 @@ def _moved(m: Machine, name: str, source: Tensor, call: Call) -> Tensor:
         result.device = name
         if name == "cuda":
             m.emit("gpu", name, call.span)
+        elif source.device != "cpu":
+            # A blocking copy waits for the copies before it.
+            m.notes["synchronised"] = m.event_count
     elif name == "type_as":
         other = call.get(1, "other")
         result.integer = other.integer if type(other) is Tensor else None

@@ -1,0 +1,43 @@
+"""Whether a gradient can flow back through a call. An operator whose backward pass varies is harmless without one."""
+
+from __future__ import annotations
+
+import re
+
+from detlint.checks.evidence import Evidence
+from detlint.checks.hazards import Arguments
+from detlint.checks.result_uses import is_cut_off
+from detlint.program.events import Event
+from detlint.program.values import UNKNOWN, Tensor, kind_of, truth
+
+_TRAINING = r"(?:self\.training|torch\.is_grad_enabled\(\))"
+# For each arm of an `if`, the tests that keep training out of it.
+_PREDICTING = (
+    re.compile(rf"(?:el)?if (?!.* or )\(?(?:.* and )?not {_TRAINING}(?: and .*|\))?"),
+    re.compile(rf"(?:el)?if (?!.* and )\(?(?:.* or )?{_TRAINING}(?: or .*|\))?"),
+)
+
+
+def has_none(evidence: Evidence, event: Event, use: Event, code: str | None, arguments: Arguments) -> bool:
+    is_built_only = use is event and event.details["uses"] is not None
+    run = evidence.run
+    predicts = run.of("load") or any(switch.name == "eval" for switch in run.of("train-mode"))
+    if run.is_program and predicts and not (run.of("train") or run.of("optimiser")):
+        return True
+    if is_built_only:
+        return code == "DET303" and event.name.endswith("from_pretrained") and truth(arguments["freeze"]) is True
+    if use.mode.no_grad or _is_for_predicting(evidence, use) or is_cut_off(use):
+        return True
+    # These have weights or further inputs of their own.
+    if code in ("DET310", "DET311") or (code == "DET303" and "weight" not in arguments):
+        return False
+    source = arguments.get("weight" if code == "DET303" else "input", UNKNOWN)
+    if "grid" in arguments and evidence.strictness(use) == "strict":
+        return False
+    return (type(source) is Tensor and (source.grad is False or bool(source.integer))) or kind_of(source) == "array"
+
+
+def _is_for_predicting(evidence: Evidence, use: Event) -> bool:
+    # A program can differentiate a model in evaluation mode, as an adversarial attack does.
+    branches = [] if evidence.run.is_program else use.branches()
+    return any(_PREDICTING[branch.arm].fullmatch(evidence.text(branch.site)) for branch in branches)
