@@ -73,10 +73,13 @@ def _severity(evidence: Evidence, draws: Draws, draw: Event) -> Severity:
 def _is_demonstration(evidence: Evidence, draw: Event) -> bool:
     """The main guard of a module of definitions, which tries them out on random input."""
     outline = evidence.codebase.file(evidence.run.path).outline
-    if draw.mode.importing or evidence.trains or evidence.run.of("load") or "parse_args" in outline.calls:
+    # A constructor may load a pretrained backbone.
+    loads = any(all(hop.receiver is None for hop in load.hops()[:1]) for load in evidence.run.of("load"))
+    if draw.mode.importing or evidence.trains or loads or "parse_args" in outline.calls:
         return False
     in_classes = sum(item.last - item.first for item in outline.items if item.kind == "class")
-    is_mostly_classes = in_classes > max(_LINES_OF_A_MODULE, outline.items[-1].last // 2)
+    fewest = 0 if name_pattern("model_folders").search(evidence.run.path) else _LINES_OF_A_MODULE
+    is_mostly_classes = in_classes > max(fewest, outline.items[-1].last // 2)
     return is_mostly_classes or evidence.run.path in evidence.codebase.importers
 
 

@@ -96,7 +96,7 @@ def handles_data(evidence: Evidence, use: Event) -> bool:
         if any(map(name_pattern("checkpoints").search, [hops[-1].code.name, *parameters])):
             return True
     if evidence.run.is_program and evidence.run.of("train"):
-        return False
+        return bool(hops) and _only_measures(evidence, hops[-1])
     # Only what lies below the last `forward` says anything.
     below = max((index + 1 for index, hop in enumerate(hops) if _is_of_a_module(hop, "forward")), default=None)
     if below is not None:
@@ -105,6 +105,13 @@ def handles_data(evidence: Evidence, use: Event) -> bool:
     if hops and not _is_of_a_module(hops[0]):
         names += [part for hop in hops if hop.code for part in (hop.code.facts.path, *hop.label.split()[-1].split("."))]
     return any(map(name_pattern("data_handling").search, names))
+
+
+def _only_measures(evidence: Evidence, hop: Hop) -> bool:
+    if hop.code is None or not name_pattern("validation").search(hop.code.name):
+        return False
+    differentiates = any(each is hop for event in evidence.run.of("train") for each in event.hops())
+    return not differentiates and not _is_of_a_module(hop)
 
 
 def _is_of_a_module(hop: Hop, method: str | None = None) -> bool:

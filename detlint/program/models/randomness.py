@@ -100,7 +100,8 @@ def _draw(m: Machine, name: str, api: Api, call: Call) -> Value:
     has_no_choice = (
         name.endswith(".choice") and type(call.first) is Seq and call.first.exact and len(call.first.items) == 1
     )
-    if draws_globally(api, call.named(api.parameters), call.is_open) and not has_no_choice:
+    is_dropped = api.row.get("only_if_used") and call.node is m.dropped
+    if draws_globally(api, call.named(api.parameters), call.is_open) and not has_no_choice and not is_dropped:
         purpose = "weights" if gives == "filled" and _is_weight(m, name, call.first) else "sample"
         event = draw(m, api.row["generator"], name, call.span, purpose, call.first if gives == "filled" else UNKNOWN)
         marks = (Mark("drawn", event),)
