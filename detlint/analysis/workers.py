@@ -59,9 +59,10 @@ def run_all(
             batch = tasks[start : start + 16]
             yield from zip(batch, on_deep_stack(lambda: [work(task) for task in batch]), strict=True)  # noqa: B023
         return
-    size = max(1, min(8, len(tasks) // (jobs * 8)))
+    count = len(tasks) // max(1, min(8, len(tasks) // (jobs * 8)))
     lost: list[Task] = []
-    yield from _in_pool(work, [tasks[start : start + size] for start in range(0, len(tasks), size)], jobs, lost)
+    # The longest tasks come first, so each batch takes every n-th.
+    yield from _in_pool(work, [tasks[start::count] for start in range(count)], jobs, lost)
     while lost:
         # With one worker, the first task that is lost again is the one that killed it.
         again, lost = lost, []

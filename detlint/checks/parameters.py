@@ -47,7 +47,7 @@ def _may_be_filled(evidence: Evidence, event: Event) -> bool:
     home = codebase.file(event.site.path)
     own = "\n".join(home.lines)
     ancestors = [of.frame.module.facts for of in receiver.of.order[1:]] if type(receiver) is Instance else []
-    if fills.search(own) or any(_FILLS_ANY.search("\n".join(facts.lines)) for facts in (home, *ancestors)):
+    if any(_FILLS_ANY.search("\n".join(facts.lines)) for facts in (home, *ancestors)) or fills.search(own):
         return True
     owner, _ = evidence.unit_at(event.site)
     methods = [
@@ -58,4 +58,5 @@ def _may_be_filled(evidence: Evidence, event: Event) -> bool:
     if any(re.search(rf"\.{name}\b", home.text_of(member)) for member in methods if member.names != ["__init__"]):
         return True
     others = [*ancestors, *(codebase.file(path) for path in codebase.importers.get(home.path, ())[:50])]
-    return any(fills.search("\n".join(facts.lines)) for facts in others)
+    texts = ("\n".join(facts.lines) for facts in others)
+    return any(f".{stored[1] or stored[2]}" in text and fills.search(text) for text in texts)

@@ -112,7 +112,7 @@ def extract(text: str, everything: bool) -> dict[str, Any]:
         for unit, header_only in wanted:
             if _key(unit, header_only) not in lowered:
                 lowered[_key(unit, header_only)] = _lower_item(physical, unit, header_only)
-    return {"outline": json.loads(json.dumps(index)), "units": lowered}
+    return {"outline": index, "units": lowered}
 
 
 def _key(item: Item, header_only: bool) -> str:

@@ -76,7 +76,10 @@ class Outline(NamedTuple):
     imports_dynamically: bool
 
 
-def outline_from_data(data: list[Any]) -> Outline:
+def outline_from_data(data: list[Any] | Outline) -> Outline:
+    if isinstance(data, Outline):
+        return data
+
     def item(fields: list[Any]) -> Item:
         fields[7] = [item(member) for member in fields[7]]
         return Item._make(fields)

@@ -6,6 +6,7 @@ from typing import Any
 
 from detlint.catalogue.apis import name_pattern
 from detlint.program import models
+from detlint.program.branching import MOST_ROUNDS
 from detlint.program.classes import bind, defaults_of, find_member, is_module_class
 from detlint.program.definitions import as_annotated
 from detlint.program.events import CHOICE, Hop
@@ -134,6 +135,9 @@ def _run(m: Machine, function: Function, arguments: Call, receiver: Value | None
     frame = Frame(outer.module, (outer.outer or outer) if outer.defines else outer, m.tick())
     frame.function, frame.receiver, frame.statement = function, receiver, node[1]
     frame.names = _bind(m, function, arguments)
+    if m.active.get(code):
+        # Loops that are unrolled at each level of a recursion would multiply.
+        frame.unrolled = MOST_ROUNDS
     if node[6]:
         frame.yields = m.sequence([])
     if not mode.silent:

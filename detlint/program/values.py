@@ -362,13 +362,15 @@ def join(values: Iterable[Value]) -> Value:
     """One value that stands for any of them."""
     distinct: list[Value] = []
     vague: Value | None = None
-    for value in values:
-        for choice in choices(value):
+    for value in dict.fromkeys(values):
+        for choice in value.choices if type(value) is Either else (value,):
             if type(choice) is Unknown or type(choice) is Tensor:
                 vague = choice if vague is None else _blur(vague, choice)
+            elif choice in distinct:
+                continue
             elif len(distinct) >= MOST_ALTERNATIVES:
                 vague = _blur(vague or Unknown(kind=kind_of(choice)), Unknown(choice.marks, kind_of(choice)))
-            elif not any(_same(choice, other) for other in distinct):
+            elif type(choice) not in (Const, External) or not any(_same(choice, other) for other in distinct):
                 distinct.append(choice)
     if vague is not None:
         distinct.append(vague)
@@ -380,7 +382,7 @@ def join(values: Iterable[Value]) -> Value:
 def _same(a: Value, b: Value) -> bool:
     if type(a) is Const and type(b) is Const:
         return type(a.value) is type(b.value) and a.value == b.value and a.marks == b.marks
-    return a is b or (type(a) is External and type(b) is External and a.name == b.name)
+    return type(a) is External and type(b) is External and a.name == b.name
 
 
 def _blur(a: Value, b: Value) -> Value:

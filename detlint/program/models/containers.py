@@ -75,10 +75,11 @@ def entry(owner: Map, key: Value) -> Value | None:
 def put(m: Machine, target: Map, key: Value, value: Value) -> None:
     if m.is_frozen(target):
         return
-    if m.is_uncertain(target):
+    if m.mode.order and m.is_uncertain(target):
         target.marks = merge_marks(target.marks, m.order_around(target))
     if type(key) is not Const:
-        target.rest = [*target.rest[-31:], (key, value)]
+        if (key, value) not in target.rest:
+            target.rest = [*target.rest[-31:], (key, value)]
     elif key.value in target.entries and m.is_uncertain(target):
         target.entries[key.value] = join((target.entries[key.value], value))
     else:
