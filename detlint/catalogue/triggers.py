@@ -57,7 +57,9 @@ _CONDITIONS = {
 }
 _SET = re.compile(r"\b(?:frozen)?set\(|\{[^{}:]+(?:,|\bfor\b)[^{}:]*\}|\.keys\(\)\s*[-&|^]|[-&|^]\s*[\w.]+\.keys\(\)")
 # Sets that are only tested, counted or sorted.
-_ORDER_FREE = re.compile(r"(?:\b(?:if|and|or|not|elif|assert)\s[^\n:]*?\sin\s+|\b(?:len|sorted)\(\s*)(?:set\(|\{)")
+_ORDER_FREE = re.compile(
+    r"(?:\b(?:if|and|or|not|elif|assert)\s[^\n:]*?\sin\s+|\b(?:len|sorted(?![^\n]*key=))\(\s*)(?:set\(|\{)"
+)
 _ITERATES = re.compile(r"\b(?:for|list|tuple|enumerate|zip|join|pop|iter|extend|array|map)\b|\*")
 _LAYER_LIST = re.compile(
     r"self\.\w+(?:\s*\+?=\s*[\[{]|\.append\(|\[[^\]\n]*\]\s*=)[^\n]*\b[A-Z]\w*\("
@@ -81,6 +83,8 @@ class Triggers:
             "MessagePassing",
         } | _SETTINGS
         self._plain = self.names - _CONDITIONS.keys()
+        # A subclass of one of these gets its arguments where it is built.
+        self.layers = self._plain & {name.removeprefix("torch.nn.") for name in spellings()}
         self._conditions = {word: re.compile(pattern) for word, pattern in _CONDITIONS.items()}
 
     def fire(self, words: set[str], code: str, raw: str) -> bool:

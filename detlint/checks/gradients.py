@@ -21,7 +21,7 @@ _PREDICTING = (
 def has_none(evidence: Evidence, event: Event, use: Event, code: str | None, arguments: Arguments) -> bool:
     is_built_only = use is event and event.details["uses"] is not None
     run = evidence.run
-    predicts = run.of("load") or any(switch.name == "eval" for switch in run.of("train-mode"))
+    predicts = run.of("load") or run.of("checkpoint") or any(switch.name == "eval" for switch in run.of("train-mode"))
     if run.is_program and predicts and not (run.of("train") or run.of("optimiser")):
         return True
     if is_built_only:

@@ -14,6 +14,7 @@ FLOAT = "adds floats in the order in which threads arrive, so the sum is rounded
 SLOT = "returns a value that depends on the order in which threads arrive, and that value is used"
 REMEDY = "Write partial results to separate cells and reduce them in a fixed order, or accumulate in integers."
 _INTEGER_TYPE = r"\.(?:u?int\d+|long)\b"
+_ENDS_IN_A_CAST = re.compile(r"^(?![\w.]*load\().*\.to\([\w.]+\)(?:, *(?:axis=)?\d)?\)?$|^[\w.]*zeros\(")
 
 
 def check(evidence: Evidence) -> Iterator[Observation]:
@@ -39,8 +40,21 @@ def _is_integer(evidence: Evidence, event: Event) -> bool:
     written = evidence.text(event.site).partition("(")[2]
     target = re.escape(re.split(r"\W", written, maxsplit=1)[0])
     creations = re.findall(rf"\b{target} *= *[\w.]+\(.*", "\n".join(evidence.codebase.file(event.site.path).lines))
-    is_cast = re.search(_INTEGER_TYPE, written) and "float" not in written
+    amounts = _assigned_amounts(evidence, event) or [written]
+    is_cast = all(re.search(_INTEGER_TYPE, amount) and "float" not in amount for amount in amounts)
     return bool(is_cast or (creations and all(re.search(_INTEGER_TYPE, creation) for creation in creations)))
+
+
+def _assigned_amounts(evidence: Evidence, event: Event) -> list[str]:
+    """For an amount that is a variable, the casts that its function assigns to it."""
+    arguments = event.details["node"][2]
+    _, unit = evidence.unit_at(event.site)
+    if unit is None or len(arguments) < 2 or arguments[-1][0] != "name":
+        return []
+    text = evidence.codebase.file(event.site.path).text_of(unit)
+    values = re.findall(rf"(?m)^\s*{arguments[-1][1]} *[-+*/]?= *(.*)", text)
+    # A cast that is not the last step may be of an index.
+    return [value if _ENDS_IN_A_CAST.search(value) else "" for value in values]
 
 
 def _declared_type(event: Event) -> str | None:

@@ -26,6 +26,7 @@ _TARGETS = re.compile(r"(?:(?:else|try|finally)\s*:\s*)?([\w\s,.*()\[\]\"]+?)\s*
 _OTHER_TARGETS = re.compile(r"\bas\s+(\w+)|^for\s+(.+?)\s+in\b|^(\w+)\.(?:append|extend|update|add|insert|sort)\(")
 _HEAD_WORD = re.compile(r"(?<![\w.])[^\W\d]\w*")
 _ALIAS = re.compile(r"(\w+)\s*(?::[^=]+)?=(?!=)")
+_SUBCLASS = re.compile(r"class\s+(\w+)\s*\((?:\w+\.)*(\w+)")
 _MENTIONED = re.compile(r"(?<!\w)(\w+)\s*(?:$|[,)\]}]|(?:if|else)\b)")
 _MAIN_GUARD = re.compile(r"if\W*(?:__name__\s*(?:==|in|is)|\"\"\s*==\s*__name__)")
 
@@ -115,6 +116,8 @@ class _Outliner:
             if not line.indent and (found := _ALIAS.match(line.code)):
                 if not words.isdisjoint(_MENTIONED.findall(line.code, found.end(), 2000)):
                     aliases.add(found[1])
+            elif not line.indent and (found := _SUBCLASS.match(line.code)) and found[2] in self.triggers.layers:
+                aliases.add(found[1])
         return aliases
 
     def _items(self, lines: list[Line], top: bool) -> list[Item]:

@@ -11,7 +11,6 @@ from detlint.program.branching import choose, loop
 from detlint.program.machine import NEXT, Call, Machine
 from detlint.program.models import containers, kernels, order
 from detlint.program.models.devices import is_gpu_name, truth_on_cuda
-from detlint.program.subscripts import store_item
 from detlint.program.values import (
     NONE,
     UNKNOWN,
@@ -109,7 +108,9 @@ def _comprehension(m: Machine, node: Node) -> Value:
         if isinstance(result, Seq):
             containers.append(m, result, value, span)
         elif type(value) is Seq:
-            store_item(m, result, value.items[0], value.items[-1], span)
+            # Unlike a store elsewhere, this does not put a checkpoint to use.
+            order.numbered(m, value.items[-1], span)
+            containers.put(m, result, value.items[0], value.items[-1])
         return NEXT
 
     def run(depth: int) -> int:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import posixpath
+
 from detlint.facts.nodes import Span
 from detlint.program import attributes, calls, definitions, expressions, imports, iteration, statements, subscripts
 from detlint.program.codebase import Codebase
@@ -34,11 +36,27 @@ def run_program(codebase: Codebase, entry: Entry) -> Run:
     if entry.function is None and codebase.layout.is_package(folder := entry.path.rpartition("/")[0]):
         if not any(statement.level for statement in module.facts.outline.imports):
             m.search_path.append(folder)
+    _start_packages(m, entry)
     imports.start(m, module)
     if entry.function is not None:
         _call_script(m, module.frame, entry.function)
     loaders.iterate_forgotten(m)
     return m.run
+
+
+def _start_packages(m: Machine, entry: Entry) -> None:
+    """`python -m` and console scripts import the packages around the file first."""
+    is_relative = any(statement.level for statement in m.frame.module.facts.outline.imports)
+    if not (is_relative or entry.function or entry.path.endswith("/__main__.py")):
+        return
+    packages = []
+    folder = posixpath.dirname(entry.path)
+    while folder and m.codebase.layout.is_package(folder):
+        packages.append(f"{folder}/__init__.py")
+        folder = posixpath.dirname(folder)
+    for path in reversed(packages):
+        if path != entry.path:
+            imports.start(m, imports.module_at(m, path), m.frame.statement)
 
 
 def _call_script(m: Machine, frame: Frame, name: str) -> None:

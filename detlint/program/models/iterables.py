@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from detlint.catalogue.apis import name_pattern
+from detlint.facts.nodes import dotted
 from detlint.program.machine import Call, Machine
 from detlint.program.models import containers, order
 from detlint.program.models.registry import function
@@ -76,7 +78,19 @@ def _sorted(m: Machine, call: Call) -> Value:
         key = m.call(call.keywords["key"], Call(call.span, [join(items)]))
         for mark in only(key.marks, "secret"):
             mark.used = mark.used or m.emit("handled", "chooses data", call.span)
-    return m.sequence(items, marks=only(call.first.marks, "caller"))
+    # Sorting is stable, so the items that tie stay as they came.
+    unordered = m.elements(call.first, call.span).order if _has_ties(call) and type(call.first) is Seq else ()
+    return m.sequence(items, marks=(*only(call.first.marks, "caller"), *only(unordered, "set")))
+
+
+def _has_ties(call: Call) -> bool:
+    """Whether the key is a length or a frequency, and nothing more."""
+    key = dict(call.node[3]).get("key") if call.node else None
+    if key is not None and key[0] == "lambda":
+        key = key[1][5][0][2]
+    while key is not None and key[0] in ("un", "sub", "call"):
+        key = key[2] if key[0] == "un" else key[1]
+    return key is not None and name_pattern("tying_keys").search(dotted(key) or "") is not None
 
 
 @function("len")

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import posixpath
 
-from detlint.catalogue.apis import Api
+from detlint.catalogue.apis import Api, name_pattern
 from detlint.facts.nodes import Span, dotted
 from detlint.program import paths
 from detlint.program.events import MAYBE
@@ -60,8 +60,12 @@ def positions(marks: Marks) -> Marks:
     return tuple(Mark("position", data=mark) for mark in marks)
 
 
-def stored(m: Machine, value: Value, span: Span) -> None:
+def numbered(m: Machine, value: Value, span: Span) -> None:
     use(m, tuple(mark.data for mark in only(value.marks, "position")), "numbered", span)
+
+
+def stored(m: Machine, value: Value, span: Span) -> None:
+    numbered(m, value, span)
     for mark in only(value.marks, "checkpoint"):
         mark.used = mark.used or m.emit("handled", "store", span)
 
@@ -207,10 +211,7 @@ def method(m: Machine, owner: Value, name: str, call: Call) -> Value | None:
         owner.marks = without(owner.marks, *ORDER)
         return NONE
     if name in ("write", "writelines", "writerow", "writerows") and type(owner) is Thing and owner.name == "file":
-        use(
-            m,
-            only((*m.order_around(owner), *deep_marks(call.values, 1)), "listing", "set"),
-            "written to a file",
-            call.span,
-        )
+        is_log = call.node is not None and name_pattern("logs").search(dotted(call.node[1]) or "")
+        kinds = ("listing", "set") if is_log else ORDER
+        use(m, only((*m.order_around(owner), *deep_marks(call.values, 1)), *kinds), "written to a file", call.span)
     return None
