@@ -33,7 +33,7 @@ def check(evidence: Evidence) -> Iterator[Observation]:
         first = min(
             candidates, key=lambda d: (not d.by_default, _is_doubtful(evidence, draws, d), d.index), default=None
         )
-        if first is None:
+        if first is None or _is_smoke_test(evidence, first):
             continue
         seeds = [s for s in evidence.run.of("seed") if s.name == generator and reaches(s, first, generator)]
         seeds = [seed for seed in seeds if not seed.mode.compiled and not seed.mode.in_worker]
@@ -70,6 +70,13 @@ def _severity(evidence: Evidence, draws: Draws, draw: Event) -> Severity:
     return "note" if draw.by_default and is_mild else "warning"
 
 
+def _is_smoke_test(evidence: Evidence, draw: Event) -> bool:
+    """A demonstration so plain that it is not worth a note."""
+    names = evidence.codebase.file(evidence.run.path).binders
+    has_a_task = any(name in names for name in ("main", "train", "run"))
+    return not has_a_task and _is_demonstration(evidence, draw) and _defines_classes(evidence)
+
+
 def _is_demonstration(evidence: Evidence, draw: Event) -> bool:
     """The main guard of a module of definitions, which tries them out on random input."""
     outline = evidence.codebase.file(evidence.run.path).outline
@@ -77,10 +84,15 @@ def _is_demonstration(evidence: Evidence, draw: Event) -> bool:
     loads = any(all(hop.receiver is None for hop in load.hops()[:1]) for load in evidence.run.of("load"))
     if draw.mode.importing or evidence.trains or loads or "parse_args" in outline.calls:
         return False
-    in_classes = sum(item.last - item.first for item in outline.items if item.kind == "class")
+    return _defines_classes(evidence) or evidence.run.path in evidence.codebase.importers
+
+
+def _defines_classes(evidence: Evidence) -> bool:
+    """Whether they are most of the entry script."""
+    items = evidence.codebase.file(evidence.run.path).outline.items
+    in_classes = sum(item.last - item.first for item in items if item.kind == "class")
     fewest = 0 if name_pattern("model_folders").search(evidence.run.path) else _LINES_OF_A_MODULE
-    is_mostly_classes = in_classes > max(fewest, outline.items[-1].last // 2)
-    return is_mostly_classes or evidence.run.path in evidence.codebase.importers
+    return bool(items) and in_classes > max(fewest, items[-1].last // 2)
 
 
 def _source(evidence: Evidence, draw: Event) -> str:

@@ -42,6 +42,7 @@ from detlint.program.values import (
 MOST_CALLERS = 6
 _BUILDS = re.compile(r"CUDAExtension|cpp_extension|load_inline|RawKernel|RawModule|compile_with_cache|__global__")
 _NEEDS_ATTRIBUTES = re.compile(r"need_weights|\.propagate\(|worker_init_fn")
+_FREEZES = re.compile(r"requires_grad=False|register_buffer\(|nn\.Buffer\(")
 _CONTEXTUAL = ("operator", "setting", "generator", "seed", "dropout-function")
 
 
@@ -131,7 +132,11 @@ class _Examiner:
         mark = self.m.event_count
         self.initialises = _NEEDS_ATTRIBUTES.search(self.facts.text_of(unit.item)) is not None
         result = self._follow((unit,))
-        if unit.owner is not None and not self.initialises and any(map(self._needs_attributes, self._own(mark))):
+        if (
+            unit.owner is not None
+            and not self.initialises
+            and any(self._needs_attributes(e, unit.owner) for e in self._own(mark))
+        ):
             for event in self._own(mark):
                 event.details["superseded"] = True
             mark, self.initialises = self.m.event_count, True
@@ -154,13 +159,14 @@ class _Examiner:
     def _own(self, mark: int) -> list[Event]:
         return [e for kind in _CONTEXTUAL for e in self._since(kind, mark) if e.site.path == self.facts.path]
 
-    @staticmethod
-    def _needs_attributes(event: Event) -> bool:
+    def _needs_attributes(self, event: Event, owner: Item) -> bool:
         """Whether what `__init__` stores could change the verdict."""
         values = [event.value, *(branch.test for branch in event.branches())]
         if event.kind == "operator":
             operands = (match.arguments.get(name) for match in event.details["matches"] for name in ("input", "src"))
-            values = [*event.details["deciding"], *(value for value in operands if type(value) is Member)]
+            freezes = _FREEZES.search(self.facts.text_of(owner)) is not None
+            stored = (value for value in operands if type(value) is Member or (value and freezes))
+            values = [*event.details["deciding"], *stored]
         return FROM_SELF in deep_marks(values)
 
     def _since(self, kind: str, mark: int) -> Iterator[Event]:

@@ -134,6 +134,9 @@ def _result(m: Machine, name: str, call: Call) -> Value:
         target = call.keywords.get("out", given)
         if type(target) is Tensor:
             overwrite(m, target, m.sequence(call.values[1:] or [NONE]), call.span)
+        if name == "copy_" and m.mode.loop and _is_from_numpy(call):
+            # Weights that are converted from another framework, one by one.
+            m.emit("load", name, call.span, is_partial=True)
         if name == "copy_" and type(target) is Tensor and target.device == "cpu" and len(call.positional) > 1:
             if getattr(call.positional[1], "device", None) != "cpu":
                 _copy_early(m, target, call)
@@ -177,6 +180,11 @@ def _result(m: Machine, name: str, call: Call) -> Value:
         grad,
         device=source.device,
     )
+
+
+def _is_from_numpy(call: Call) -> bool:
+    source = call.node[2][0] if call.node and call.node[2] else None
+    return source is not None and source[0] == "call" and source[1][-1] == "from_numpy"
 
 
 def _rearranged(name: str, source: Tensor, grad: bool | None, call: Call) -> Tensor:
