@@ -8,7 +8,18 @@ import sys
 from pathlib import Path
 
 import yaml
-from workspace import BENCHMARK, KERNEL, POOL, SEEDED_ELSEWHERE, SETUP, UTILS_WITHOUT_SEED, Result, Workspace, notebook
+from workspace import (
+    BENCHMARK,
+    KERNEL,
+    POOL,
+    SEEDED_ELSEWHERE,
+    SETUP,
+    UNSEEDED,
+    UTILS_WITHOUT_SEED,
+    Result,
+    Workspace,
+    notebook,
+)
 
 CHECKOUT = Path(__file__).resolve().parent.parent
 
@@ -76,3 +87,10 @@ def test_the_action_passes_its_inputs_as_text(tmp_path: Path) -> None:
         "::warning file=-b.py",
         "::warning file=my $(code)/a.py",
     ]
+
+
+def test_the_fixing_hook_edits_the_file_and_then_passes(tmp_path: Path) -> None:
+    space = with_installed_hooks(tmp_path / "user", {"train.py": UNSEEDED})
+    assert pre_commit(space, "run", "detlint-fix", "--all-files")[0] == 1
+    assert "torch.manual_seed(0)" in (space.root / "train.py").read_text()
+    assert pre_commit(space, "run", "detlint-fix", "--all-files")[0] == 0

@@ -18,7 +18,7 @@ from detlint.catalogue.windows import windows_per_cell
 ROWS = {row.id: row for row in operators()}
 HAZARDS = {
     *("always", "never", "max-windows", "avg-windows", "adaptive", "adaptive-mean", "float-accumulate", "overwrite"),
-    *("repeated-pick", "spatial-loss", "weighted", "flat-scan", "with-dim", "attention", "message-passing"),
+    *("repeated-pick", "spatial-loss", "weighted", "flat-scan", "with-dim", "attention", "message-passing", "two-taps"),
 }
 # The table's uniform names for what torch spells in several ways.
 RENAMED = {
@@ -138,3 +138,15 @@ def test_run_time_fields_name_things_that_exist():
     assert {row.condition for row in operators()} - {None} == set(CONDITIONS)
     names = {name for row in operators() for name in row.aten if "::" not in name}
     assert [name for name in names if not hasattr(torch.ops.aten, name)] == []
+
+
+@pytest.mark.parametrize("align_corners", [False, True])
+@pytest.mark.parametrize(("scale", "is_shared"), [(0.25, False), (0.4, False), (0.5, False), (0.75, True)])
+def test_shrinking_by_half_reads_no_pixel_twice(scale, is_shared, align_corners):
+    torch = pytest.importorskip("torch")
+    readers = []
+    for size in range(8, 40):
+        impulses = torch.eye(size, dtype=torch.double)[:, None]
+        out = torch.nn.functional.interpolate(impulses, scale_factor=scale, mode="linear", align_corners=align_corners)
+        readers.append(int((out != 0).sum(-1).max()))
+    assert (max(readers) > 1) == is_shared

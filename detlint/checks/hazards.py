@@ -128,6 +128,14 @@ def _adaptive(arguments: Arguments) -> Verdict:
     return VARIES
 
 
+def _two_taps(arguments: Arguments) -> Verdict:
+    """Each output reads two neighbours on an axis, so at a step of two or more no input is read twice."""
+    scale = arguments.get("scale_factor", UNKNOWN)
+    scales = [item for choice in choices(scale) for item in (choice.items if type(choice) is Seq else [choice])]
+    halves = [type(s) is Const and type(s.value) in (int, float) and s.value <= 0.5 and not s.option for s in scales]
+    return STABLE if (halves and all(halves)) or "divided" in arguments else VARIES
+
+
 def _tensor(arguments: Arguments, name: str) -> Tensor:
     value = arguments.get(name)
     return value if type(value) is Tensor else Tensor()
@@ -200,6 +208,7 @@ TESTS: dict[str, Callable[[Arguments], Verdict]] = {
     "avg-windows": _over_windows(_avg_windows),
     "adaptive": _adaptive,
     "adaptive-mean": lambda arguments: EXEMPT if _is_global(arguments) else _adaptive(arguments),
+    "two-taps": _two_taps,
     "float-accumulate": _float_accumulate,
     "overwrite": _overwrite,
     "repeated-pick": _repeated_pick,

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 
 from detlint.catalogue.releases import release_name
-from detlint.checks import gradients, wording
+from detlint.checks import gradients, resizing, wording
 from detlint.checks.evidence import Evidence
 from detlint.checks.hazards import STABLE, TESTS, Arguments, pads_nothing
 from detlint.checks.observation import Observation
@@ -16,6 +17,10 @@ from detlint.program.values import UNKNOWN, Instance, Tensor, Value, truth
 
 # Area resizing and edge padding are rare choices, so a mode that the code does not show is no reason for a note.
 _SELDOM_MODES = ("DET305", "DET307")
+# For each arm of an `if`, the test that keeps strict mode out of it.
+_OUTSIDE_STRICT_MODE = tuple(
+    re.compile(rf"(?:el)?if {negation}[\w.]*are_deterministic_algorithms_enabled\(\)") for negation in ("not ", "")
+)
 
 
 def check(evidence: Evidence) -> Iterator[Observation]:
@@ -53,6 +58,7 @@ def _judge(evidence: Evidence, event: Event, use: Event, match: Match) -> Observ
     if (
         verdict.kind == "exempt"
         or _is_on_cpu(arguments, use)
+        or _has_a_strict_alternative(evidence, event)
         or (row.hazard == "attention" and _uses_math(evidence, use))
     ):
         return Observation(code, event.site, None)
@@ -78,7 +84,7 @@ def _judge(evidence: Evidence, event: Event, use: Event, match: Match) -> Observ
         severity, message = "note", f"{message}, if {_deciding(match)}"
     elif verdict.kind == "perhaps" or (strictness == "maybe" and is_cured):
         severity = "note"
-    elif code == "DET306" and not evidence.run.is_program and wording.may_keep_its_size(evidence, use):
+    elif code == "DET306" and not evidence.run.is_program and resizing.may_keep_its_size(evidence, use):
         severity, message = "note", f"{message}, if it changes the size"
     if severity == "note" and under_strict == "raises" and match.is_certain and not verdict.may_not_raise:
         message += "; strict mode raises on it"
@@ -102,6 +108,8 @@ def _arguments(event: Event, use: Event, match: Match) -> Arguments:
         call = use.details["call"]
         arguments.update(zip(("input", "target"), call.positional, strict=False))
     hazard = match.operator.hazard
+    if hazard == "two-taps" and resizing.divides_its_own_size(event):
+        arguments["divided"] = UNKNOWN
     if hazard == "repeated-pick" and wording.may_repeat(event):
         arguments["may repeat"] = UNKNOWN
     if hazard == "float-accumulate" and wording.is_named(event, "src", "raw_data"):
@@ -121,6 +129,13 @@ def _is_on_cpu(arguments: Arguments, use: Event) -> bool:
     return use.mode.loader is not None or any(
         type(value) is Tensor and value.device == "cpu" for value in _operands(arguments)
     )
+
+
+def _has_a_strict_alternative(evidence: Evidence, event: Event) -> bool:
+    """The code asks whether strict mode is on, and does something else if so."""
+    if evidence.run.is_program and evidence.strictness(event) == "off":
+        return False
+    return any(_OUTSIDE_STRICT_MODE[branch.arm].fullmatch(evidence.text(branch.site)) for branch in event.branches())
 
 
 def _uses_math(evidence: Evidence, use: Event) -> bool:

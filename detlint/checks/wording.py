@@ -11,10 +11,6 @@ from detlint.program.classes import is_module_class
 from detlint.program.events import Event, Hop
 from detlint.program.values import Instance
 
-_COMPARES = re.compile(r"[!=]=")
-# Against another size, not against a number of dimensions or channels.
-_COMPARES_SIZES = re.compile(r"(?:\.shape(?:\[[^\]]*\])?|\.size\([^)]*\))\)? [!=]= (?!\d)")
-
 
 def written(event: Event, name: str) -> Node | None:
     """The expression that the call gives for a parameter."""
@@ -48,18 +44,6 @@ def may_repeat(event: Event) -> bool:
     code = event.stack.code if event.stack else None
     is_supplied = code is not None and any(parameter[0] == name for parameter in code.node[3])
     return is_supplied and name_pattern("indices").search(name) is not None
-
-
-def may_keep_its_size(evidence: Evidence, use: Event) -> bool:
-    """A resize that is there for inputs of unusual size: behind a test of sizes, or of a table of positions."""
-    if use.kind != "operator" or not use.name.endswith("interpolate"):
-        return False
-    own = [branch for branch in use.branches() if branch.site.path == use.site.path]
-    if any(_COMPARES_SIZES.search(evidence.text(branch.site)) for branch in own):
-        return True
-    if is_named(use, "input", "position_tables"):
-        return any(branch.is_other or _COMPARES.search(evidence.text(branch.site)) for branch in own)
-    return is_named(use, "input", "relative_tables")
 
 
 def fills_slots(event: Event) -> bool:
