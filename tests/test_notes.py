@@ -22,6 +22,7 @@ def notes(body):
         "return torch.histc(x.float() if x.device.type == 'cpu' else x.int(), 8)",
         "return torch.tensor(list(set(names)))",
         "return set(names).pop()",
+        "return x.gather(1, torch.multinomial(x, 4))",
         "return names.fs.glob('*')",
     ],
 )
@@ -33,6 +34,7 @@ def test_nothing_is_said_where_a_glance_clears_it(body):
     ("body", "ending"),
     [
         ("return x.index_select(0, edge_index[0])", "picked three or more times"),
+        ("return x.gather(1, torch.multinomial(x, 4, replacement=True))", "picked three or more times"),
         ("return x.index_select(0, indices)", "picked three or more times"),
         ("return torch.histc(x.int() if x.device.type == 'cpu' else x.float(), 8)", "; strict mode raises on it"),
         ("return F.adaptive_avg_pool2d(x, (None, 1))", "is stable; strict mode raises on it"),

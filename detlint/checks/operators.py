@@ -85,6 +85,8 @@ def _judge(evidence: Evidence, event: Event, use: Event, match: Match) -> Observ
     elif verdict.kind == "perhaps" or (strictness == "maybe" and is_cured):
         severity = "note"
     elif code == "DET306" and not evidence.run.is_program and resizing.may_keep_its_size(evidence, use):
+        if resizing.converts_weights(use):
+            return Observation(code, event.site, None, is_inference=True)
         severity, message = "note", f"{message}, if it changes the size"
     if severity == "note" and under_strict == "raises" and match.is_certain and not verdict.may_not_raise:
         message += "; strict mode raises on it"

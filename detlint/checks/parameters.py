@@ -58,5 +58,8 @@ def _may_be_filled(evidence: Evidence, event: Event) -> bool:
     if any(re.search(rf"\.{name}\b", home.text_of(member)) for member in methods if member.names != ["__init__"]):
         return True
     others = [*ancestors, *(codebase.file(path) for path in codebase.importers.get(home.path, ())[:50])]
+    # A file that builds the layer and loads a checkpoint fills it from that.
+    if owner and any({owner.names[0], "load_state_dict"} <= facts.outline.calls.keys() for facts in others):
+        return True
     texts = ("\n".join(facts.lines) for facts in others)
     return any(f".{stored[1] or stored[2]}" in text and fills.search(text) for text in texts)

@@ -27,8 +27,19 @@ def may_keep_its_size(evidence: Evidence, use: Event) -> bool:
     return is_named(use, "input", "relative_tables")
 
 
+def converts_weights(use: Event) -> bool:
+    """A `resize_...` function for a table, which no model calls, is there for loading checkpoints."""
+    hops = use.hops()
+    code = hops[0].code if len(hops) == 1 and hops[0].receiver is None else None
+    is_table = is_named(use, "input", "relative_tables") or is_named(use, "input", "position_tables")
+    return code is not None and code.name.startswith("resize_") and is_table
+
+
 def divides_its_own_size(event: Event) -> bool:
-    """As in `size=(h // k, w // k)`, where `h` and `w` are the operand's own sides."""
+    """As in `scale_factor=1 / 2**level`, or `size=(h // k, w // k)` where `h` and `w` are the operand's own sides."""
+    match written(event, "scale_factor"):
+        case ["bin", ["const", 1], [["Divide", ["bin", ["const", 2], [["Power", _]], _]]], _]:
+            return True
     size, operand = written(event, "size"), written(event, "input")
     code = event.stack.code if event.stack else None
     if size is None or operand is None or code is None or size[0] not in ("tuple", "list") or operand[0] != "name":

@@ -192,7 +192,11 @@ def _bind(m: Machine, function: Function, arguments: Call) -> dict[str, Value]:
             value = options.default_of(defaults_of(m, function).get(name, UNKNOWN))
             if "seed" in name.lower() and type(value) is Const and value.option is None:
                 value = options.as_option(value, name, Site(function.code.facts.path, *span))
-        if m.is_library and type(value) in (Unknown, Tensor) and name_pattern("raw_tensors").search(name):
+        if (
+            m.is_library
+            and type(value) in (Unknown, Tensor, Member, Either)
+            and name_pattern("raw_tensors").search(name)
+        ):
             value = Tensor(value.marks, grad=False)
         names[name] = as_annotated(m, value, annotation) if annotation and type(value) is Unknown else value
     return names

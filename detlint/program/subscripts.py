@@ -78,8 +78,10 @@ def _item(m: Machine, owner: Seq, index: Value, span: Span) -> Value:
     is_slice = type(index) is Thing and index.name == "slice"
     is_first = type(index) is Const and index.value == 0
     in_step = any(mark.data is owner for mark in only(index.marks, "counter"))
+    is_the_only_one = is_first and all(mark in m.notes.get("counted", ()) for mark in only(owner.marks, *ORDER))
     if (
         owner.marks
+        and not is_the_only_one
         and kind_of(index) != "str"
         and not owner.single
         and not in_step

@@ -81,6 +81,8 @@ def compared(m: Machine, operator: str, left: Value, right: Value) -> None:
     for mark in only(left.marks, "length"):
         if type(right) is Const and (right.value == 1 or (right.value == 2 and operator == "LessThan")):
             mark.data.single = True
+            # A list that was filled in step with this one is as long.
+            m.notes.setdefault("counted", set()).update(only(mark.data.marks, *ORDER))
     if operator.startswith(("Less", "Greater")) and not (type(right) is Const and right.value == 0):
         both = (*left.marks, *right.marks)
         use(m, tuple(mark.data for mark in only(both, "position")), "cut off", m.frame.statement)

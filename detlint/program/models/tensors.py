@@ -90,6 +90,8 @@ def created(m: Machine, name: str, call: Call, integer: bool | None, marks: Mark
     traits = traits_of(name, "constant", "distinct")
     if name == "randint" and shape and type(shape[0]) is Seq and any(is_one(size) for size in shape[0].items):
         traits += ("single",)
+    elif name == "multinomial" and truth(call.get(2, "replacement") or FALSE) is False:
+        traits += ("distinct",)
     elif name in ("randint", "multinomial"):
         traits += ("repeats",)
     return Tensor(marks, integer, grad, rank, device, traits)
