@@ -7,6 +7,7 @@ from typing import Any, Literal
 
 Severity = Literal["note", "warning", "error"]
 SEVERITIES: tuple[Severity, ...] = ("note", "warning", "error")
+UNSAFE_REPAIRS = ("system-random", "private-generator", "sort", "sort-set")
 
 
 @dataclass(frozen=True)
@@ -43,3 +44,7 @@ class Finding:
     group: str | None = None
     # Plain data that tells `detlint.fixes` what to edit. Not part of the public interface.
     repair: dict[str, Any] | None = field(default=None, compare=False, repr=False)
+
+
+def has_unsafe_fix(finding: Finding) -> bool:
+    return finding.repair is not None and finding.repair["kind"] in UNSAFE_REPAIRS

@@ -138,3 +138,26 @@ def test_bad_usage(flags: tuple[str, ...], complaint: str, tmp_path: Path) -> No
 def test_plain_linting_does_not_load_the_fixes(tmp_path: Path) -> None:
     result = Workspace(tmp_path, {"a.py": DRAW}).spawn(sys.executable, "-X", "importtime", "-m", "detlint")
     assert "DET101" in result.out and "detlint.fixes" not in result.err
+
+
+def test_a_fix_that_is_withdrawn_says_why(tmp_path: Path) -> None:
+    guarded = (
+        "import argparse\nimport torch\nfrom utils import set_seed\n"
+        "parser = argparse.ArgumentParser()\nparser.add_argument('--seed', type=int, default=0)\n"
+        "args = parser.parse_args()\nif args.seed:\n    set_seed(args.seed)\nprint(torch.rand(1))\n"
+    )
+    utils = (
+        "import torch\ndef set_seed(seed):\n    torch.manual_seed(seed)\n    torch.backends.cudnn.benchmark = True\n"
+    )
+    workspace = Workspace(tmp_path, {"train.py": guarded, "utils.py": utils})
+    assert "DET108 stays, because its fix would bring DET201 in utils.py" in workspace.run("--fix", "train.py").err
+    status, _, err = workspace.run("--fix")
+    assert status == 0 and "stays" not in err
+
+
+def test_an_unsafe_fix_is_offered_until_it_is_made(tmp_path: Path) -> None:
+    workspace = Workspace(tmp_path, {"a.py": "import os\nprint(os.listdir('data')[3])\n"})
+    offer = "1 finding can be fixed with --fix --unsafe-fixes."
+    assert offer in workspace.run("--fix").err
+    assert "available with --fix --unsafe-fixes" in workspace.run("--format", "full").out
+    assert offer not in workspace.run("--fix", "--unsafe-fixes").err

@@ -12,13 +12,12 @@ from detlint.catalogue.rules import rules
 from detlint.checks.extensions import Declaration
 from detlint.checks.observation import Observation
 from detlint.facts.file_facts import units
-from detlint.findings import SEVERITIES, Finding, Step
+from detlint.findings import SEVERITIES, UNSAFE_REPAIRS, Finding, Step
 from detlint.program.codebase import Codebase
 from detlint.program.values import Site
 
 # Evidence that these are harmless is the absence of a use, which a program that lost track of a value shows too.
 _NEED_A_USE = ("DET501", "DET502", "DET504", "DET505", "DET105", "DET402", "DET602")
-_UNSAFE_REPAIRS = ("system-random", "private-generator", "sort", "sort-set")
 
 
 class Outcome(NamedTuple):
@@ -104,7 +103,7 @@ def _finding(observation: Observation, entry_points: tuple[str, ...]) -> Finding
         *observation.site,
         observation.message,
         observation.help,
-        fixable=repair is not None and repair["kind"] not in _UNSAFE_REPAIRS,
+        fixable=repair is not None and repair["kind"] not in UNSAFE_REPAIRS,
         entry_points=entry_points,
         trace=tuple(Step(*step) for step in observation.trace),
         cured_by_strict=observation.cured_by_strict,

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -18,6 +19,8 @@ _CODES = {"torch": "DET101", "numpy": "DET102", "random": "DET103"}
 _NAMES = {"torch": "torch's global generator", "numpy": "numpy's global generator", "random": "Python's `random`"}
 _CALLS = {"torch": "torch.manual_seed(seed)", "numpy": "np.random.seed(seed)", "random": "random.seed(seed)"}
 _LINES_OF_A_MODULE = 50
+# A test of the data, which any run may pass, rather than of a mode.
+_ON_SIZES = re.compile(r"\.(?:size|shape|numel)\b|\blen\(")
 
 
 def check(evidence: Evidence) -> Iterator[Observation]:
@@ -60,7 +63,8 @@ def _is_doubtful(evidence: Evidence, draws: Draws, draw: Event) -> bool:
     if not run.of("train") and draw.mode.level == MAYBE and draw.site.path != run.path:
         # A library that serves training too draws in branches that a predicting program may never take.
         unknown = [branch for branch in draw.branches() if truth(branch.test) is None]
-        if not unknown or any(branch.site.path != run.path for branch in unknown):
+        modes = [branch for branch in unknown if not _ON_SIZES.search(evidence.text(branch.site))]
+        if not unknown or any(branch.site.path != run.path for branch in modes):
             return True
     return not draw.by_default or (not evidence.trains and draws.replaced_by(draw, by_default=False) is not None)
 
@@ -110,7 +114,8 @@ def _never_seeded(
         message = f"{_source(evidence, first)} runs in DataLoader workers, which are seeded from {_NAMES[generator]}"
         message += ", and that is never seeded"
     if first.by_default and _is_doubtful(evidence, draws, first):
-        message += " (unless a checkpoint replaces it, or a plain run does not get here)"
+        is_weights = first.details["purpose"] == "weights" or draws.replaced_by(first, by_default=False)
+        message += " (unless a checkpoint replaces it)" if is_weights else " (if a plain run gets here)"
     where = "before the first draw"
     if first.mode.process.parent is not None:
         message, where = message + " in the child process", "at the start of the function that the process runs"

@@ -74,7 +74,8 @@ def fix(planned: Plan, unsafe: bool, keep_cache: bool, progress: Progress | None
         mended += Counter(f.code for f in first.findings) - Counter(f.code for f in last.findings)
         notices += fixer.notices
         before.append(first)
-        after.append(replace(last, findings=tuple(replace(f, fixable=False) for f in last.findings)))
+        left = (replace(f, fixable=False, repair=None if unsafe else f.repair) for f in last.findings)
+        after.append(replace(last, findings=tuple(left)))
     outcomes = Outcome(planned, tuple(before)), Outcome(planned, tuple(after))
     return Fixed(*outcomes, tuple(sorted(rewrites.values())), mended, tuple(dict.fromkeys(notices)))
 
@@ -127,6 +128,8 @@ class _Fixer:
         self._files = Files(job.project, frozenset(job.project.overlays) & job.targets, job.settings.seed)
         self._failed: set[tuple[frozenset[Identity], str]] = set()
         self.notices: list[str] = []
+        # For a rule and file whose fix was withdrawn, the rule and file of the finding that it brought.
+        self._withdrawn: dict[tuple[str, str], tuple[str, str]] = {}
         # Links give one file several paths.
         self._paths_of: dict[str, list[str]] = {}
         for path in sorted(job.project.overlays):
@@ -138,6 +141,10 @@ class _Fixer:
         if _new_kinds(self._first, last):
             self._failed.clear()
             last = self._rounds(may_uncover=False)
+        for finding in last.findings:
+            if brought := self._withdrawn.get((finding.code, finding.path)):
+                cause = "because its fix would bring {} in {}".format(*brought)
+                self.notices.append(f"{finding.path}: {finding.code} stays, {cause}")
         return last
 
     def _rounds(self, may_uncover: bool) -> Checked:
@@ -153,6 +160,7 @@ class _Fixer:
             if edited is None or new:
                 if len(attempts) == 1:
                     self._failed.add(attempts[0].key)
+                    self._withdrawn.update({aim[:2]: min(new) for aim in attempts[0].aims if new})
                 batch_size = len(attempts) // 2 or None
                 continue
             cured = Counter(_identities(state.findings)) - Counter(_identities(edited.findings))
@@ -226,7 +234,7 @@ class _Fixer:
         for program in programs:
             reached = (f for f in as_strict if program.path in f.entry_points or not f.entry_points)
             if obstacle := next((f for f in reached if f.path in program.files and _may_raise(f)), None):
-                place = f"{obstacle.code} in {obstacle.path}"
+                place = f"{obstacle.code} in {obstacle.path}, line {obstacle.line},"
                 self.notices.append(f"{program.path}: strict mode stays off, because {place} may raise under it")
                 continue
             has_cublas = any(state.files.mentions(path, CUBLAS_VARIABLE.encode()) for path in program.files)

@@ -144,5 +144,7 @@ def _report(path: str, suppression: _Suppression) -> Finding:
         subject = f"the suppression of `{suppression.word}`" if suppression.word else "the suppression"
         place = "in this file" if suppression.lines is None else "here"
         message, remedy = f"{subject} matches no finding {place}", "Remove it, or move it to the line that is reported."
+        if suppression.word in rules() and rules()[suppression.word].program_level:
+            message += "; this rule is reported in the entry script"
     line, column, end_column = suppression.line, suppression.column, suppression.end_column
     return Finding(rule.code, rule.name, rule.severity, path, line, column, line, end_column, message, remedy)

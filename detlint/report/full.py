@@ -5,7 +5,7 @@ from __future__ import annotations
 import unicodedata
 from collections.abc import Hashable, Iterator, Sequence
 
-from detlint.findings import Finding
+from detlint.findings import Finding, has_unsafe_fix
 from detlint.report.model import Report
 from detlint.report.terminal import SEVERITY_COLOURS, address, paint, visible
 
@@ -38,6 +38,8 @@ def _block(group: Sequence[Finding], report: Report) -> Iterator[str]:
         yield f"  {paint('help:', report.colour)} {visible(first.help)}"
     if first.fixable:
         yield f"  {paint('fix:', report.colour)} available with --fix"
+    elif has_unsafe_fix(first):
+        yield f"  {paint('fix:', report.colour)} available with --fix --unsafe-fixes"
 
 
 def _excerpt(finding: Finding, gutter: int, report: Report) -> Iterator[str]:

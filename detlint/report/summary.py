@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 
-from detlint.findings import SEVERITIES, Finding
+from detlint.findings import SEVERITIES, Finding, has_unsafe_fix
 from detlint.report.terminal import counted, visible
 
 # Below this, the remedy that each finding names is the better advice.
@@ -45,5 +45,8 @@ def _lines(
     yield f"Judged for torch {'; '.join(releases)}."
     if fixable := sum(finding.fixable for finding in findings):
         yield f"{counted(fixable, 'finding')} can be fixed with --fix."
+    if unsafe := sum(map(has_unsafe_fix, findings)):
+        yield f"{counted(unsafe, 'finding')} can be fixed with --fix --unsafe-fixes."
     if (curable := sum(finding.cured_by_strict for finding in findings)) >= _MANY:
         yield f"`torch.use_deterministic_algorithms(True)` would cure {curable} of the findings, at some cost in speed."
+        yield "It makes some other operators raise: detlint names them once it is on."
