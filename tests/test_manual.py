@@ -50,3 +50,21 @@ def test_the_snippets_use_hooks_and_inputs_that_exist() -> None:
     for workflow in annotations, scanning:
         assert workflow["jobs"]["detlint"]["steps"][1].get("with", {}).keys() <= inputs.keys()
     assert gitlab["detlint"]["script"][-1].endswith(gitlab["detlint"]["artifacts"]["reports"]["codequality"])
+
+
+def test_the_readme_shows_real_output(tmp_path: Path) -> None:
+    command, *output = blocks("../README", "console")[0].splitlines()
+    status, out, _ = Workspace(tmp_path, {"train.py": blocks("../README", "python")[0]}).run(*command.split()[2:])
+    assert (status, out.splitlines()) == (1, output)
+
+
+def test_links_lead_to_files_and_headings() -> None:
+    broken = []
+    for source in (CHECKOUT / "README.md", *CHECKOUT.glob("*/*.md")):
+        for target, heading in re.findall(r"\]\((?!http)([\w./-]*)#?([\w-]*)\)", source.read_text(encoding="utf-8")):
+            path = source.parent / target if target else source
+            titles = re.findall(r"(?m)^#+ (.*)", path.read_text(encoding="utf-8")) if path.is_file() else []
+            anchors = {"", *(re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in titles)}
+            if not path.exists() or heading not in anchors:
+                broken.append((source.name, target, heading))
+    assert broken == []
