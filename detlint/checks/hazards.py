@@ -8,6 +8,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from detlint.catalogue.windows import windows_per_cell
+from detlint.program.models.tensors import of_length_one
 from detlint.program.values import UNKNOWN, Const, Seq, Tensor, Value, choices, is_none, kind_of, pattern_of
 
 Arguments = dict[str, Value]
@@ -150,15 +151,16 @@ def _float_accumulate(arguments: Arguments) -> Verdict:
     if _tensor(arguments, "input").integer or _tensor(arguments, "src").integer or _is_one_value(arguments):
         return STABLE
     # Whole numbers add up exactly.
-    if _cannot_repeat(_tensor(arguments, "index")) or "whole" in _tensor(arguments, "src").traits:
+    if _cannot_repeat(_tensor(arguments, "index"), arguments.get("dim")) or "whole" in _tensor(arguments, "src").traits:
         return STABLE
     if "labels" in arguments:
         return Verdict("perhaps", "adds floats atomically where indices repeat, which is exact for whole labels only")
     return VARIES
 
 
-def _cannot_repeat(index: Tensor) -> bool:
-    return "distinct" in index.traits and "spread" not in index.traits
+def _cannot_repeat(index: Tensor, axis: Value | None) -> bool:
+    is_one_per_row = any(trait in index.traits for trait in of_length_one(axis))
+    return is_one_per_row or ("distinct" in index.traits and "spread" not in index.traits)
 
 
 def _overwrite(arguments: Arguments) -> Verdict:

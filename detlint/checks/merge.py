@@ -11,6 +11,7 @@ from typing import NamedTuple
 from detlint.catalogue.rules import rules
 from detlint.checks.extensions import Declaration
 from detlint.checks.observation import Observation
+from detlint.checks.prediction_packages import PredictionPackages
 from detlint.facts.file_facts import units
 from detlint.findings import SEVERITIES, UNSAFE_REPAIRS, Finding, Step
 from detlint.program.codebase import Codebase
@@ -43,6 +44,7 @@ def merge(codebase: Codebase, outcomes: Iterable[Outcome]) -> Iterator[Finding]:
             by_file.setdefault(path, []).append(outcome)
         for observation in outcome.observations:
             seen.setdefault((observation.code, observation.site), []).append((outcome, observation))
+    prediction_packages = PredictionPackages(codebase)
     for (code, site), rows in seen.items():
         if code not in rules():
             continue
@@ -51,6 +53,8 @@ def merge(codebase: Codebase, outcomes: Iterable[Outcome]) -> Iterator[Finding]:
         programs += [row for row in seen.get(("DET3", site), ()) if row[0].is_program and code.startswith("DET3")]
         importers = by_file.get(site.path, [])
         alone = [observation for outcome, observation in rows if not outcome.is_program and observation.severity]
+        if any(each.needs_gradient for each in alone) and not any(outcome.trains for outcome in importers):
+            alone = [each for each in alone if not (each.needs_gradient and prediction_packages.hide(site.path))]
         loud = [row for row in programs if row[1].severity]
         if loud:
             worst = _worst(observation for _, observation in loud)
@@ -89,7 +93,7 @@ def _without_a_program(
     is_passed_by = not is_reached and any(unit in outcome.reached for outcome in importers)
     if is_passed_by and observation.code not in _NEED_A_USE and observation.severity != "note":
         return observation._replace(
-            severity="note", message=observation.message + " (no entry point takes this branch)"
+            severity="note", message=observation.message + " (not in a plain run of any entry point)"
         )
     return observation
 

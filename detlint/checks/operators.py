@@ -92,11 +92,10 @@ def _judge(evidence: Evidence, event: Event, use: Event, match: Match) -> Observ
         message += "; strict mode raises on it"
     if row.phase == "backward" and wording.handles_data(evidence, use):
         return Observation(code, event.site, None, is_inference=True)
-    trace = evidence.trace(event)
-    cured = is_cured and varies
-    return evidence.observe(
-        code, worst, message, row.remedy, severity, event.site, note_from=OPT_IN, trace=trace, cured_by_strict=cured
+    found = evidence.observe(
+        code, worst, message, row.remedy, severity, event.site, note_from=OPT_IN, trace=evidence.trace(event)
     )
+    return found._replace(cured_by_strict=is_cured and varies, needs_gradient=row.phase == "backward")
 
 
 def _deciding(match: Match) -> str:

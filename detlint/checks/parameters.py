@@ -7,6 +7,8 @@ from collections.abc import Iterator
 
 from detlint.checks.evidence import Evidence
 from detlint.checks.observation import Observation
+from detlint.facts.file_facts import FileFacts
+from detlint.facts.outline import Item
 from detlint.program.events import Event
 from detlint.program.values import Instance
 
@@ -58,8 +60,21 @@ def _may_be_filled(evidence: Evidence, event: Event) -> bool:
     if any(re.search(rf"\.{name}\b", home.text_of(member)) for member in methods if member.names != ["__init__"]):
         return True
     others = [*ancestors, *(codebase.file(path) for path in codebase.importers.get(home.path, ())[:50])]
-    # A file that builds the layer and loads a checkpoint fills it from that.
-    if owner and any({owner.names[0], "load_state_dict"} <= facts.outline.calls.keys() for facts in others):
+    # A file that builds the layer, or a model around it, and loads a checkpoint fills it from that.
+    holders = _holders(home, owner) if owner else set()
+    if any("load_state_dict" in f.outline.calls and not holders.isdisjoint(f.outline.calls) for f in others):
         return True
     texts = ("\n".join(facts.lines) for facts in others)
     return any(f".{stored[1] or stored[2]}" in text and fills.search(text) for text in texts)
+
+
+def _holders(home: FileFacts, layer: Item) -> set[str]:
+    """The layer's name, and those of the file's definitions that build it, directly or not."""
+    names, pending = set(), [layer.names[0]]
+    while pending:
+        name = pending.pop()
+        names.add(name)
+        lines = home.outline.calls.get(name, ())
+        builders = (item for item in home.outline.items if any(item.first <= line <= item.last for line in lines))
+        pending += [item.names[0] for item in builders if item.kind in ("class", "def") and item.names[0] not in names]
+    return names

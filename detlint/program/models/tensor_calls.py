@@ -15,7 +15,9 @@ from detlint.program.models.tensors import (
     is_one,
     may_have_gradient,
     names_in,
+    of_length_one,
     overwrite,
+    reshaped_traits,
     traits_of,
     whole,
 )
@@ -151,10 +153,12 @@ def _result(m: Machine, name: str, call: Call) -> Value:
         name in ("max", "min")
         and ("dim" in call.keywords or kind_of(call.positional[-1] if call.positional else NONE) == "int")
     ):
-        indices = Tensor(integer=True, grad=False, traits=("distinct" if name in ("topk", "sort") else "single",))
+        traits = ("distinct",) if name in ("topk", "sort") else ("single", *_kept_axis(call))
+        indices = Tensor(integer=True, grad=False, traits=traits)
         return m.sequence([Tensor(marks, source.integer, grad, device=source.device), indices], True, kind="tuple")
     if name in names_in("integer"):
         traits = source.traits if name in ("long", "int") else traits_of(name, "distinct", "single")
+        traits += _kept_axis(call)
         return Tensor(marks, True, False, source.rank if name in ("long", "int") else None, source.device, traits)
     if "dtype" in call.keywords or name in names_in("floating"):
         integer = is_integer_type(call.keywords["dtype"]) if "dtype" in call.keywords else False
@@ -182,6 +186,10 @@ def _result(m: Machine, name: str, call: Call) -> Value:
     )
 
 
+def _kept_axis(call: Call) -> tuple[str, ...]:
+    return of_length_one(call.get(1, "dim")) if truth(call.get(2, "keepdim") or FALSE) else ()
+
+
 def _is_from_numpy(call: Call) -> bool:
     source = call.node[2][0] if call.node and call.node[2] else None
     return source is not None and source[0] == "call" and source[1][-1] == "from_numpy"
@@ -190,7 +198,9 @@ def _is_from_numpy(call: Call) -> bool:
 def _rearranged(name: str, source: Tensor, grad: bool | None, call: Call) -> Tensor:
     sizes = [size for value in call.positional[1:] for size in contents(value) or [value]]
     rank = source.rank if name in names_in("same_rank") else None
-    traits = [trait for trait in source.traits if trait != "parameter"]
+    traits = reshaped_traits(source)
+    if name in names_in("same_rank") and name not in ("permute", "transpose", "t"):
+        traits = [trait for trait in source.traits if trait != "parameter"]
     if name in ("view", "reshape") and not call.is_open and (len(sizes) > 1 or all(type(s) is Const for s in sizes)):
         rank = len(sizes)
     if name == "permute" and not call.is_open and len(sizes) > 1:
@@ -199,6 +209,10 @@ def _rearranged(name: str, source: Tensor, grad: bool | None, call: Call) -> Ten
         rank = 1
     if name == "unsqueeze" or (name in ("view", "reshape") and any(map(is_one, sizes))):
         traits.append("single")
+    if name == "unsqueeze":
+        traits += of_length_one(call.get(1, "dim"))
+    elif name in ("view", "reshape") and rank == len(sizes):
+        traits += of_length_one(*(a for axis, size in enumerate(sizes) if is_one(size) for a in (axis, axis - rank)))
     if name in ("expand", "expand_as", "repeat", "tile", "repeat_interleave"):
         traits = [trait for trait in traits if trait != "single"] + ["spread"]
     if rank == 1 and source.rank != 1:

@@ -27,6 +27,7 @@ from detlint.program.values import (
     Value,
     contents,
     deep_marks,
+    is_none,
     kind_of,
     marks_of,
     only,
@@ -35,6 +36,7 @@ from detlint.program.values import (
 )
 
 CARRIED = ("caller", "drawn", "entropy", "secret", "checkpoint", "worker")
+_LENGTH_ONE = "length one on axis "
 
 
 @cache
@@ -99,6 +101,16 @@ def created(m: Machine, name: str, call: Call, integer: bool | None, marks: Mark
 
 def traits_of(name: str, *groups: str) -> tuple[str, ...]:
     return tuple(group for group in groups if name in names_in(group))
+
+
+def of_length_one(*axes: Value | int | None) -> tuple[str, ...]:
+    """The traits of a tensor that has one element along each of these axes, as far as they are known."""
+    numbers = (axis.value if type(axis) is Const and not axis.option else axis for axis in axes)
+    return tuple(f"{_LENGTH_ONE}{number}" for number in numbers if type(number) is int)
+
+
+def reshaped_traits(tensor: Tensor) -> list[str]:
+    return [trait for trait in tensor.traits if trait != "parameter" and not trait.startswith(_LENGTH_ONE)]
 
 
 def whole(source: Tensor) -> tuple[str, ...]:
@@ -179,7 +191,9 @@ def combine(operator: str, left: Value, right: Value) -> Tensor:
 def index(tensor: Tensor, key: Value) -> Tensor:
     parts = key.items if type(key) is Seq else [key]
     adds_axis = any(type(part) is Const and part.value is None for part in parts)
-    traits = (*(t for t in tensor.traits if t != "parameter"), *(("single",) if adds_axis else ()))
+    traits = (*reshaped_traits(tensor), *(("single",) if adds_axis else ()))
+    if len(parts) == 2 and type(parts[0]) is Thing and parts[0].name == "slice" and is_none(parts[1]):
+        traits += of_length_one(1)
     return Tensor(tensor.marks, tensor.integer, tensor.grad, None, tensor.device, tuple(dict.fromkeys(traits)))
 
 
