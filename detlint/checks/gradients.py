@@ -8,7 +8,7 @@ from detlint.checks.evidence import Evidence
 from detlint.checks.hazards import Arguments
 from detlint.checks.result_uses import is_cut_off
 from detlint.program.events import Event
-from detlint.program.values import UNKNOWN, Tensor, kind_of, truth
+from detlint.program.values import UNKNOWN, Tensor, Value, choices, is_none, kind_of, truth
 
 _TRAINING = r"(?:self\.training|torch\.is_grad_enabled\(\))"
 # For each arm of an `if`, the tests that keep training out of it.
@@ -34,6 +34,11 @@ def has_none(evidence: Evidence, event: Event, use: Event, code: str | None, arg
     source = arguments.get("weight" if code == "DET303" else "input", UNKNOWN)
     if "grid" in arguments and evidence.strictness(use) == "strict":
         return False
+    given = [choice for choice in choices(source) if not is_none(choice)]
+    return bool(given) and all(map(_is_constant, given))
+
+
+def _is_constant(source: Value) -> bool:
     return (type(source) is Tensor and (source.grad is False or bool(source.integer))) or kind_of(source) == "array"
 
 

@@ -110,7 +110,7 @@ def call_function(m: Machine, function: Function, arguments: Call) -> Value:
     receiver = arguments.positional[0] if function.owner and arguments.positional else None
     setting = (mode.level >= CHOICE, mode.no_grad, mode.in_worker, mode.process.number, mode.silent)
     key = (function, setting, mode.math_attention, mode.order, mode.loader, *map(_summary, arguments.values))
-    key += tuple(arguments.keywords)
+    key += (arguments.from_batch, *arguments.keywords)
     if key in m.summaries:
         return m.summaries[key][0]
     counts = m.call_counts.setdefault(code, {})
@@ -181,11 +181,13 @@ def _bind(m: Machine, function: Function, arguments: Call) -> dict[str, Value]:
         elif kind == "**":
             value = Map(keywords, m.clock)
             if arguments.is_open:
-                value.rest.append((UNKNOWN, UNKNOWN))
+                value.rest.append((UNKNOWN, Tensor(grad=False) if arguments.from_batch else UNKNOWN))
         elif name in keywords:
             value = keywords.pop(name)
         elif kind == "positional" and taken < len(positional):
             value, taken = positional[taken], taken + 1
+        elif arguments.from_batch and default in (None, ["const", None]):
+            value = Tensor(grad=False) if default is None else join((NONE, Tensor(grad=False)))
         elif default is None or arguments.is_open:
             value = UNKNOWN
         else:

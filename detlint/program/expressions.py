@@ -22,6 +22,7 @@ from detlint.program.values import (
     Unknown,
     Value,
     choices,
+    is_data,
     join,
     marks_of,
     option_of,
@@ -58,10 +59,11 @@ def _call(m: Machine, node: Node) -> Value:
         value = evaluate(m, argument)
         if name is not None:
             call.keywords[name] = value
-        elif type(value) is Map:
+            continue
+        if type(value) is Map:
             call.keywords.update((key, item) for key, item in value.entries.items() if type(key) is str)
-            call.is_open |= bool(value.rest)
-        else:
+        if unseen := [item for _, item in value.rest] if type(value) is Map else [value]:
+            call.from_batch = (call.from_batch or not call.is_open) and all(map(is_data, unseen))
             call.is_open = True
     return m.call(function, call)
 

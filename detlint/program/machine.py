@@ -22,7 +22,7 @@ _STATEFUL = {"seed", "setting", "load", "train-mode", "synchronise"}
 class Call:
     """The arguments of one call. It is open when `*` or `**` brings arguments that the code does not show."""
 
-    __slots__ = ("is_open", "keywords", "node", "positional", "span")
+    __slots__ = ("from_batch", "is_open", "keywords", "node", "positional", "span")
 
     def __init__(
         self, span: Span, positional: list[Value], keywords: dict[str, Value] | None = None, is_open: bool = False
@@ -31,6 +31,8 @@ class Call:
         self.positional = positional
         self.keywords = keywords or {}
         self.is_open = is_open
+        # Those arguments are all input data, as in `model(**batch)`.
+        self.from_batch = False
         self.node: Node | None = None
 
     @property
@@ -55,7 +57,7 @@ class Call:
 
     def with_arguments(self, positional: list[Value]) -> Call:
         call = Call(self.span, positional, self.keywords, self.is_open)
-        call.node = self.node
+        call.node, call.from_batch = self.node, self.from_batch
         return call
 
 

@@ -335,6 +335,11 @@ def pattern_of(value: Value) -> str:
     return (value.hint if type(value) is Unknown else None) or "*"
 
 
+def is_data(value: Value) -> bool:
+    """A tensor without a gradient. A loader's batch is one too, whatever containers it really comes in."""
+    return type(value) is Tensor and value.grad is False
+
+
 def is_none(value: Value | None) -> bool:
     return value is None or (type(value) is Const and value.value is None)
 

@@ -17,6 +17,7 @@ from detlint.program.values import (
     Value,
     choices,
     contents,
+    is_data,
     join,
     marks_of,
     merge_marks,
@@ -68,7 +69,8 @@ def entry(owner: Map, key: Value) -> Value | None:
             if type(key) is Const and key.option and type(value) is Const and value.option is None:
                 return Const(value.value, value.marks, key.option, value.is_path)
             return value
-        return join([UNKNOWN, *(value for _, value in owner.rest)]) if owner.rest else None
+        others = [value for _, value in owner.rest]
+        return join(others if all(map(is_data, others)) else [UNKNOWN, *others]) if others else None
     return with_marks(join(contents(owner)), only(key.marks, "caller")) if owner.entries or owner.rest else None
 
 
@@ -96,7 +98,7 @@ def update(m: Machine, target: Map, source: Value, span: Span) -> None:
         pairs = [
             (item.items[0], item.items[1])
             if type(item) is Seq and len(item.items) == 2
-            else (UNKNOWN, Unknown(item.marks))
+            else (UNKNOWN, item if is_data(item) else Unknown(item.marks))
             for item in items
         ]
     for key, value in pairs:

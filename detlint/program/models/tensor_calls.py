@@ -87,6 +87,9 @@ def call_method(m: Machine, owner: Value, name: str, call: Call) -> Value | None
         ):
             return _untyped(owner, name, call)
     call = call.with_arguments([owner, *call.positional])
+    if name in ("update", "setdefault") and type(owner) is Tensor:
+        # A batch is often a dict.
+        overwrite(m, owner, m.sequence(call.values[1:]), call.span)
     if api:
         return ROLES[api.role](m, full, api, call)
     if full in spellings():

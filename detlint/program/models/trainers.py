@@ -105,8 +105,10 @@ def _transformers_method(m: Machine, trainer: Thing, name: str, call: Call) -> V
         return None
     model = trainer.arguments.get("model", UNKNOWN)
     layers.set_training(m, model, name == "train", call.span)
+    batch = Call(call.span, [], is_open=True)
+    batch.from_batch = True
     with m.under(no_grad=name != "train"):
-        m.call(model, Call(call.span, [], is_open=True))
+        m.call(model, batch)
     if name == "train":
         m.emit("train", name, call.span)
     return UNKNOWN
