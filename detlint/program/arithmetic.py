@@ -29,6 +29,7 @@ from detlint.program.values import (
     Value,
     choices,
     deep_marks,
+    is_none,
     join,
     kind_of,
     marks_of,
@@ -92,7 +93,9 @@ def binary(m: Machine, name: str, left: Value, right: Value, span: Span) -> Valu
     if type(left) is Tensor or type(right) is Tensor:
         return tensors.combine(name, left, right)
     if (type(left) is Either or type(right) is Either) and len(choices(left)) * len(choices(right)) <= 8:
-        return join(binary(m, name, a, b, span) for a in choices(left) for b in choices(right))
+        # Arithmetic on None raises, so that choice is not the one at hand.
+        pairs = [(a, b) for a in choices(left) for b in choices(right) if not is_none(a)]
+        return join(binary(m, name, a, b, span) for a, b in pairs)
     kinds = kind_of(left), kind_of(right)
     if name == "Divide" and "path" in kinds:
         path = posixpath.join(pattern_of(left), pattern_of(right))[:LONGEST_TEXT]

@@ -9,13 +9,14 @@ from detlint.facts.nodes import Node
 from detlint.program import arithmetic, definitions
 from detlint.program.branching import choose, loop
 from detlint.program.machine import NEXT, Call, Machine
-from detlint.program.models import containers, kernels, order
+from detlint.program.models import containers, kernels, order, tensors
 from detlint.program.models.devices import is_gpu_name, truth_on_cuda
 from detlint.program.values import (
     NONE,
     UNKNOWN,
     Const,
     Map,
+    Member,
     Seq,
     Tensor,
     Thing,
@@ -40,12 +41,17 @@ def evaluate(m: Machine, node: Node) -> Value:
     if kind == "const":
         return Const(node[1])
     if kind == "attr":
-        return m.attribute(evaluate(m, node[1]), node[2], m.frame.statement)
+        value = _attribute(m, node)
+        return tensors.as_field(value) if type(value) is Member else value
     return _EXPRESSIONS[kind](m, node)
 
 
+def _attribute(m: Machine, node: Node) -> Value:
+    return m.attribute(evaluate(m, node[1]), node[2], m.frame.statement)
+
+
 def _call(m: Machine, node: Node) -> Value:
-    function = evaluate(m, node[1])
+    function = _attribute(m, node[1]) if node[1][0] == "attr" else evaluate(m, node[1])
     call = Call(node[4], [])
     call.node = node
     for argument in node[2]:

@@ -27,6 +27,7 @@ from detlint.program.values import (
     Value,
     contents,
     deep_marks,
+    is_data,
     is_none,
     kind_of,
     marks_of,
@@ -157,6 +158,13 @@ def _is_shape(name: str, call: Call) -> bool:
     return len(sizes) > 1 or (len(sizes) == 1 and kind_of(sizes[0]) == "int")
 
 
+def as_field(value: Member) -> Value:
+    """`batch.image` is input data too, when a batch is a named tuple or a graph."""
+    if is_data(value.owner) and value.name not in names_in("properties"):
+        return Tensor(only(value.owner.marks, *CARRIED), grad=False)
+    return value
+
+
 def may_have_gradient(value: Value, depth: int = 0) -> bool:
     if type(value) is Tensor:
         return value.grad is not False
@@ -224,3 +232,5 @@ def set_attribute(m: Machine, tensor: Tensor, name: str, value: Value, span: Spa
         fill(m, tensor, span)
     elif name == "requires_grad" and truth(value) is not False:
         tensor.grad = True
+    elif name not in ("grad", "requires_grad") and tensor.grad is False:
+        overwrite(m, tensor, value, span)

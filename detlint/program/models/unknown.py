@@ -7,6 +7,7 @@ from detlint.catalogue.files import table
 from detlint.program.machine import Call, Machine
 from detlint.program.models import randomness
 from detlint.program.models.registry import role
+from detlint.program.models.tensors import CARRIED, may_have_gradient
 from detlint.program.values import (
     ORDER,
     UNKNOWN,
@@ -15,12 +16,14 @@ from detlint.program.values import (
     Map,
     Partial,
     Seq,
+    Tensor,
     Thing,
     Unknown,
     Value,
     choices,
     contents,
     deep_marks,
+    is_data,
     kind_of,
     marks_of,
     merge_marks,
@@ -69,6 +72,9 @@ def opaque(m: Machine, name: str, call: Call, callee: Value, calls_back: bool = 
         thing = m.thing(name, call)
         thing.marks = without(marks, *ORDER)
         return thing
+    if is_data(call.first) and name.startswith(tuple(table("libraries")["names"]["weightless"])):
+        if (library == "einops" and last != "einsum") or not any(map(may_have_gradient, values)):
+            return Tensor(only(marks, *CARRIED), grad=False)
     if library == "pandas" or kind_of(callee) == "frame":
         return Unknown(marks, "frame")
     if library in ("numpy", "scipy") or kind_of(callee) == "array":
