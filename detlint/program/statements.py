@@ -115,6 +115,8 @@ def _assign(m: Machine, node: Node) -> None:
     value = m.evaluate(node[3])
     for target in node[2]:
         assign(m, target, value)
+        if m.mode.order and target[0] == "name" and type(value) is Const:
+            order.restart_counter(m, target[1])
 
 
 def _annotated(m: Machine, node: Node) -> None:
@@ -133,8 +135,10 @@ def _augmented(m: Machine, node: Node) -> None:
         assign(m, target, old)
     else:
         new = binary(m, operator, old, value, span)
-        if m.mode.order and type(value) is Const and value.value == 1 and target[0] == "name":
-            new = with_marks(new, order.positions(m.mode.order))
+        is_step = operator in ("Add", "Subtract") and type(value) is Const and value.value == 1
+        if m.mode.order and is_step and target[0] == "name":
+            counted = order.positions(order.counted_by(m, target[1]))
+            new = join(with_marks(choice, counted) for choice in choices(new))
         assign(m, target, new)
 
 

@@ -60,6 +60,21 @@ def positions(marks: Marks) -> Marks:
     return tuple(Mark("position", data=mark) for mark in marks)
 
 
+def restart_counter(m: Machine, name: str) -> None:
+    m.notes["restarted", m.frame, name] = (m.tick(), m.mode.branch)
+
+
+def counted_by(m: Machine, name: str) -> Marks:
+    """The loops whose rounds a variable counts. One that starts anew in each round counts something else."""
+    start = 0 if name in m.frame.shared else m.frame.born
+    restarted, under = m.notes.get(("restarted", m.frame, name), (start, None))
+    branch = m.mode.branch
+    while branch is not None and branch is not under:
+        branch = branch.parent
+    start = restarted if branch is under else start
+    return tuple(mark for mark, since in zip(m.mode.order, m.mode.order_since, strict=True) if since >= start)
+
+
 def numbered(m: Machine, value: Value, span: Span) -> None:
     use(m, tuple(mark.data for mark in only(value.marks, "position")), "numbered", span)
 
