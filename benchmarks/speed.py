@@ -118,9 +118,11 @@ def measure(work: Path, repeats: int, with_torchfix: bool) -> Iterator[Row]:
     yield Row("one small script", f"{small:.2f} s", small / libcst, "`import libcst`", 2)
 
     transformers = unpacked("transformers", work)
-    large = seconds([*detlint, "--no-cache", "."], transformers)
-    per_line = (large / count_lines(transformers)) / (cold / count_lines(timm))
-    yield Row("transformers, no cache (one run)", f"{large:.2f} s", per_line, "timm, per line", 1.3)
+    # In turns, so that a machine that slows down affects both sides.
+    turns = [[seconds([*detlint, "--no-cache", "."], each) for each in (timm, transformers)] for _ in range(repeats)]
+    beside, large = map(statistics.median, zip(*turns, strict=True))
+    per_line = (large / count_lines(transformers)) / (beside / count_lines(timm))
+    yield Row("transformers, no cache", f"{large:.2f} s", per_line, f"timm ({beside:.2f} s), per line", 1.3)
     memory = peak_megabytes([*detlint, "--no-cache", "."], transformers)
     yield Row("transformers, all processes", f"{memory:.0f} MB", memory / 1000, "1 GB", 1)
 
