@@ -74,6 +74,11 @@ def measure(work: Path, repeats: int, with_torchfix: bool) -> Iterator[Row]:
     def median(run: Callable[[], float], times: int = repeats) -> float:
         return statistics.median(run() for _ in range(times))
 
+    def in_turns(*runs: tuple[list[str | Path], Path], times: int = repeats) -> Iterator[float]:
+        """Their medians. A machine that slows down affects them all."""
+        turns = [[seconds(command, folder) for command, folder in runs] for _ in range(times)]
+        return map(statistics.median, zip(*turns, strict=True))
+
     own = environment("detlint", work, str(REPOSITORY))
     # Apart from detlint, so that flake8 does not load its plugin.
     others = environment("others", work, "flake8==7.5.0", "ruff==0.17.8")
@@ -113,14 +118,11 @@ def measure(work: Path, repeats: int, with_torchfix: bool) -> Iterator[Row]:
     with tempfile.TemporaryDirectory() as name:
         (Path(name) / "train.py").write_text(SCRIPT)
         commands = ([*detlint, "--no-cache", "train.py"], [own / "python", "-c", "import libcst"])
-        pairs = [[seconds(command, Path(name)) for command in commands] for _ in range(5 * repeats)]
-    small, libcst = map(statistics.median, zip(*pairs, strict=True))
+        small, libcst = in_turns(*((command, Path(name)) for command in commands), times=5 * repeats)
     yield Row("one small script", f"{small:.2f} s", small / libcst, "`import libcst`", 2)
 
     transformers = unpacked("transformers", work)
-    # In turns, so that a machine that slows down affects both sides.
-    turns = [[seconds([*detlint, "--no-cache", "."], each) for each in (timm, transformers)] for _ in range(repeats)]
-    beside, large = map(statistics.median, zip(*turns, strict=True))
+    beside, large = in_turns(*(([*detlint, "--no-cache", "."], each) for each in (timm, transformers)))
     per_line = (large / count_lines(transformers)) / (beside / count_lines(timm))
     yield Row("transformers, no cache", f"{large:.2f} s", per_line, f"timm ({beside:.2f} s), per line", 1.3)
     memory = peak_megabytes([*detlint, "--no-cache", "."], transformers)

@@ -3,8 +3,7 @@
 from pathlib import Path
 
 import pytest
-
-import detlint
+from workspace import Workspace
 
 PACKAGE = {
     "app/__init__.py": "",
@@ -39,10 +38,7 @@ OPENINGS = {
 
 
 def codes(root: Path, changes: dict[str, str]) -> list[str]:
-    for name, text in {"detlint.toml": "", **PACKAGE, **changes}.items():
-        (root / name).parent.mkdir(parents=True, exist_ok=True)
-        (root / name).write_text(text)
-    return [finding.code for finding in detlint.lint_paths([root])]
+    return [finding["code"] for finding in Workspace(root, {"detlint.toml": "", **PACKAGE, **changes}).findings()]
 
 
 def test_only_the_forward_pass_is_reported(tmp_path: Path) -> None:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
@@ -45,6 +47,10 @@ class Evidence:
     def statement_text(self, event: Event) -> str:
         line = event.statement[0]
         return self.text(Site(event.site.path, line, 1, max(line, event.site.end_line), 1000))
+
+    def is_guarded(self, event: Event, tests: Sequence[re.Pattern[str]]) -> bool:
+        """Whether an `if` around the event has the test that is given for the arm that the event is in."""
+        return any(tests[branch.arm].fullmatch(self.text(branch.site)) for branch in event.branches())
 
     def unit_at(self, site: Site) -> tuple[Item | None, Item | None]:
         """The class, and the function or statement, that hold a place."""

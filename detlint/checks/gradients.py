@@ -44,5 +44,4 @@ def _is_constant(source: Value) -> bool:
 
 def _is_for_predicting(evidence: Evidence, use: Event) -> bool:
     # A program can differentiate a model in evaluation mode, as an adversarial attack does.
-    branches = [] if evidence.run.is_program else use.branches()
-    return any(_PREDICTING[branch.arm].fullmatch(evidence.text(branch.site)) for branch in branches)
+    return not evidence.run.is_program and evidence.is_guarded(use, _PREDICTING)

@@ -115,9 +115,13 @@ def _avg_windows(kernel: Axes, stride: Axes, _: Axes, arguments: Arguments) -> V
     return Verdict(kind, "may have overlapping windows, for which PyTorch declares its backward pass nondeterministic")
 
 
+def _on_any_axis(value: Value) -> list[Value]:
+    """What a number, or a tuple with one for each axis, may hold."""
+    return [item for choice in choices(value) for item in (choice.items if type(choice) is Seq else [choice])]
+
+
 def _is_global(arguments: Arguments, sizes_allowed: tuple[int | None, ...] = (1,)) -> bool:
-    size = arguments.get("output_size") or arguments.get("size", UNKNOWN)
-    sizes = [item for choice in choices(size) for item in (choice.items if type(choice) is Seq else [choice])]
+    sizes = _on_any_axis(arguments.get("output_size") or arguments.get("size", UNKNOWN))
     return bool(sizes) and all(type(item) is Const and item.value in sizes_allowed for item in sizes)
 
 
@@ -131,8 +135,7 @@ def _adaptive(arguments: Arguments) -> Verdict:
 
 def _two_taps(arguments: Arguments) -> Verdict:
     """Each output reads two neighbours on an axis, so at a step of two or more no input is read twice."""
-    scale = arguments.get("scale_factor", UNKNOWN)
-    scales = [item for choice in choices(scale) for item in (choice.items if type(choice) is Seq else [choice])]
+    scales = _on_any_axis(arguments.get("scale_factor", UNKNOWN))
     halves = [type(s) is Const and type(s.value) in (int, float) and s.value <= 0.5 and not s.option for s in scales]
     return STABLE if (halves and all(halves)) or "divided" in arguments else VARIES
 

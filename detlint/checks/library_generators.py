@@ -57,7 +57,7 @@ def _is_covered(evidence: Evidence, event: Event) -> bool:
     if evidence.run.is_program:
         return False
     # In a library the caller may seed it, and a helper of the file may.
-    text = "\n".join(evidence.codebase.file(event.site.path).lines)
+    text = evidence.codebase.file(event.site.path).text
     return (
         event.name in ("gym", "gym-space")
         or re.search(r"\.set_random_(?:seed|state)\(|set_determinism\(", text) is not None

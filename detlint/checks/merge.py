@@ -53,13 +53,14 @@ def merge(codebase: Codebase, outcomes: Iterable[Outcome]) -> Iterator[Finding]:
         programs += [row for row in seen.get(("DET3", site), ()) if row[0].is_program and code.startswith("DET3")]
         importers = by_file.get(site.path, [])
         alone = [observation for outcome, observation in rows if not outcome.is_program and observation.severity]
-        if any(each.needs_gradient for each in alone) and not any(outcome.trains for outcome in importers):
-            alone = [each for each in alone if not (each.needs_gradient and prediction_packages.hide(site.path))]
         loud = [row for row in programs if row[1].severity]
         if loud:
             worst = _worst(observation for _, observation in loud)
             yield _finding(worst, tuple(sorted({outcome.path for outcome, _ in loud})))
-        elif alone and (not programs or _is_trained_unseen(codebase, site, programs, importers)):
+            continue
+        if not any(outcome.trains for outcome in importers):
+            alone = [each for each in alone if not (each.needs_gradient and prediction_packages.hide(site.path))]
+        if alone and (not programs or _is_trained_unseen(codebase, site, programs, importers)):
             if found := _without_a_program(codebase, _worst(alone), importers, bool(programs)):
                 yield _finding(found, ())
 

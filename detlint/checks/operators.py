@@ -136,7 +136,7 @@ def _has_a_strict_alternative(evidence: Evidence, event: Event) -> bool:
     """The code asks whether strict mode is on, and does something else if so."""
     if evidence.run.is_program and evidence.strictness(event) == "off":
         return False
-    return any(_OUTSIDE_STRICT_MODE[branch.arm].fullmatch(evidence.text(branch.site)) for branch in event.branches())
+    return evidence.is_guarded(event, _OUTSIDE_STRICT_MODE)
 
 
 def _uses_math(evidence: Evidence, use: Event) -> bool:

@@ -47,9 +47,8 @@ def _may_be_filled(evidence: Evidence, event: Event) -> bool:
     )
     codebase = evidence.codebase
     home = codebase.file(event.site.path)
-    own = "\n".join(home.lines)
     ancestors = [of.frame.module.facts for of in receiver.of.order[1:]] if type(receiver) is Instance else []
-    if any(_FILLS_ANY.search("\n".join(facts.lines)) for facts in (home, *ancestors)) or fills.search(own):
+    if any(_FILLS_ANY.search(facts.text) for facts in (home, *ancestors)) or fills.search(home.text):
         return True
     owner, _ = evidence.unit_at(event.site)
     methods = [
@@ -64,7 +63,7 @@ def _may_be_filled(evidence: Evidence, event: Event) -> bool:
     holders = _holders(home, owner) if owner else set()
     if any("load_state_dict" in f.outline.calls and not holders.isdisjoint(f.outline.calls) for f in others):
         return True
-    texts = ("\n".join(facts.lines) for facts in others)
+    texts = (facts.text for facts in others)
     return any(f".{stored[1] or stored[2]}" in text and fills.search(text) for text in texts)
 
 

@@ -36,7 +36,7 @@ class PredictionPackages:
 
     def _packages_above(self, path: str) -> Iterator[str]:
         while path := posixpath.dirname(path):
-            if f"{path}/__init__.py" in self._codebase.facts:
+            if self._codebase.layout.is_package(path):
                 yield path
 
     def _only_predicts(self, package: str) -> bool:
@@ -72,7 +72,7 @@ class PredictionPackages:
         codebase = self._codebase
         trainers = (codebase.facts[path] for path in codebase.calling_files.get("backward", ()))
         return any(name in codebase.calling_files for name in _BY_CONFIGURATION) or any(
-            facts.outline.imports_dynamically and _OPEN_IMPORT.search("\n".join(facts.lines)) for facts in trainers
+            facts.outline.imports_dynamically and _OPEN_IMPORT.search(facts.text) for facts in trainers
         )
 
 

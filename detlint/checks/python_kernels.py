@@ -39,7 +39,7 @@ def _is_integer(evidence: Evidence, event: Event) -> bool:
     # A cast of the amount, or the creation of an array under the target's name.
     written = evidence.text(event.site).partition("(")[2]
     target = re.escape(re.split(r"\W", written, maxsplit=1)[0])
-    creations = re.findall(rf"\b{target} *= *[\w.]+\(.*", "\n".join(evidence.codebase.file(event.site.path).lines))
+    creations = re.findall(rf"\b{target} *= *[\w.]+\(.*", evidence.codebase.file(event.site.path).text)
     amounts = _assigned_amounts(evidence, event) or [written]
     is_cast = all(re.search(_INTEGER_TYPE, amount) and "float" not in amount for amount in amounts)
     return bool(is_cast or (creations and all(re.search(_INTEGER_TYPE, creation) for creation in creations)))

@@ -41,7 +41,7 @@ def divides_its_own_size(event: Event) -> bool:
         case ["bin", ["const", 1], [["Divide", ["bin", ["const", 2], [["Power", _]], _]]], _]:
             return True
     size, operand = written(event, "size"), written(event, "input")
-    code = event.stack.code if event.stack else None
+    code = event.code
     if size is None or operand is None or code is None or size[0] not in ("tuple", "list") or operand[0] != "name":
         return False
     sides = [

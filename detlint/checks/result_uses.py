@@ -11,7 +11,7 @@ _METADATA = ("shape", "dtype", "device", "ndim")
 
 
 def is_cut_off(event: Event) -> bool:
-    code = event.stack.code if event.stack else None
+    code = event.code
     if code is None or code.facts.path != event.site.path:
         return False
     flow = _Flow(list(event.site[1:]))

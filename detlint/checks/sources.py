@@ -74,7 +74,7 @@ def _is_seeded_elsewhere(evidence: Evidence, event: Event) -> bool:
     if stored is None:
         return False
     name = re.escape(stored[1])
-    text = "\n".join(evidence.codebase.file(event.site.path).lines)
+    text = evidence.codebase.file(event.site.path).text
     restored = rf"\b{name}\.(?:bit_generator\.state\s*=|set_?state\()"
     seeded = rf"\b{name}\.seed\([^)]|\.{name}\s*=\s*[\w.]*(?:RandomState|default_rng|Random)\([^)]"
     return re.search(restored if evidence.run.is_program else f"{restored}|{seeded}", text) is not None

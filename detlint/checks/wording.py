@@ -41,7 +41,7 @@ def may_repeat(event: Event) -> bool:
     if name_pattern("repeating_indices").search(name):
         # One row of a `batch` is the first half of each pair, not the graph that each node belongs to.
         return not (name == "batch" and index is not None and index[0] == "sub")
-    code = event.stack.code if event.stack else None
+    code = event.code
     is_supplied = code is not None and any(parameter[0] == name for parameter in code.node[3])
     return is_supplied and name_pattern("indices").search(name) is not None
 
@@ -61,9 +61,7 @@ def configured_default(evidence: Evidence, event: Event, parameter: str) -> str 
     given = re.compile(rf"""\b{re.escape(name)}(?:: *[\w |\[\]]+)? *= *["'](\w+)["']""")
     folder = event.site.path.rpartition("/")[0]
     near = [path for path in codebase.imports_of(event.site.path) if path.rpartition("/")[0] == folder]
-    values = {
-        value for path in (event.site.path, *near) for value in given.findall("\n".join(codebase.file(path).lines))
-    }
+    values = {value for path in (event.site.path, *near) for value in given.findall(codebase.file(path).text)}
     return values.pop() if len(values) == 1 else None
 
 

@@ -39,6 +39,10 @@ class FileFacts:
         except SourceError:
             return []
 
+    @property
+    def text(self) -> str:
+        return "\n".join(self.lines)
+
     @cached_property
     def binders(self) -> dict[str, list[Item]]:
         """For each name, the top-level statements other than plain imports that may bind it."""

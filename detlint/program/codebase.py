@@ -113,7 +113,6 @@ class Codebase:
 
     def module_name(self, path: str) -> str:
         stem = path.removesuffix("/__init__.py").removesuffix(".py").rstrip("/")
-        top = posixpath.dirname(stem)
-        while top and self.layout.is_package(top):
-            top = posixpath.dirname(top)
+        packages = self.layout.packages_around(stem)
+        top = posixpath.dirname(packages[0] if packages else stem)
         return stem.removeprefix(top).strip("/").replace("/", ".")

@@ -93,6 +93,11 @@ class Event:
     def by_default(self) -> bool:
         return self.mode.level < CHOICE
 
+    @property
+    def code(self) -> Code | None:
+        """The function that it happens in."""
+        return self.stack.code if self.stack else None
+
     def hops(self) -> list[Hop]:
         """From the entry point inwards."""
         hops = []

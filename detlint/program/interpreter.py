@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import posixpath
-
 from detlint.facts.nodes import Span
 from detlint.program import attributes, calls, definitions, expressions, imports, iteration, statements, subscripts
 from detlint.program.codebase import Codebase
@@ -49,13 +47,8 @@ def _start_packages(m: Machine, entry: Entry) -> None:
     is_relative = any(statement.level for statement in m.frame.module.facts.outline.imports)
     if not (is_relative or entry.function or entry.path.endswith("/__main__.py")):
         return
-    packages = []
-    folder = posixpath.dirname(entry.path)
-    while folder and m.codebase.layout.is_package(folder):
-        packages.append(f"{folder}/__init__.py")
-        folder = posixpath.dirname(folder)
-    for path in reversed(packages):
-        if path != entry.path:
+    for package in m.codebase.layout.packages_around(entry.path):
+        if (path := f"{package}/__init__.py") != entry.path:
             imports.start(m, imports.module_at(m, path), m.frame.statement)
 
 

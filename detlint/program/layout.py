@@ -33,6 +33,13 @@ class Layout:
     def is_package(self, folder: str) -> bool:
         return posixpath.join(folder, "__init__.py") in self.files
 
+    def packages_around(self, path: str) -> list[str]:
+        """From the outermost inwards, as far up as each folder is a package."""
+        packages: list[str] = []
+        while (path := posixpath.dirname(path)) and self.is_package(path):
+            packages.insert(0, path)
+        return packages
+
     def child(self, folder: str, name: str) -> str | None:
         stem = f"{folder}/{name}" if folder else name
         for place in (stem + "/__init__.py", stem + ".py"):

@@ -123,7 +123,7 @@ class _Examiner:
         of = unit.owner.names[0]
         exported = "".join(map(facts.text_of, facts.binders["__all__"]))
         is_plain = re.search(r"\((?:torch\.)?nn\.Module\):", facts.lines[unit.owner.header - 1]) is not None
-        if of in exported or "(" in exported or not is_plain or "\n".join(facts.lines).count("." + name):
+        if of in exported or "(" in exported or not is_plain or f".{name}" in facts.text:
             return False
         importers = (self.codebase.facts[path] for path in self.codebase.importers.get(facts.path, ()))
         return not any(statement.name == of for importer in importers for statement in importer.outline.imports)

@@ -201,9 +201,8 @@ def _is_from_numpy(call: Call) -> bool:
 def _rearranged(name: str, source: Tensor, grad: bool | None, call: Call) -> Tensor:
     sizes = [size for value in call.positional[1:] for size in contents(value) or [value]]
     rank = source.rank if name in names_in("same_rank") else None
-    traits = reshaped_traits(source)
-    if name in names_in("same_rank") and name not in ("permute", "transpose", "t"):
-        traits = [trait for trait in source.traits if trait != "parameter"]
+    keeps_axes = name in names_in("same_rank") and name not in ("permute", "transpose", "t")
+    traits = [trait for trait in source.traits if trait != "parameter"] if keeps_axes else reshaped_traits(source)
     if name in ("view", "reshape") and not call.is_open and (len(sizes) > 1 or all(type(s) is Const for s in sizes)):
         rank = len(sizes)
     if name == "permute" and not call.is_open and len(sizes) > 1:
