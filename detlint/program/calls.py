@@ -110,7 +110,7 @@ def call_function(m: Machine, function: Function, arguments: Call) -> Value:
     receiver = arguments.positional[0] if function.owner and arguments.positional else None
     setting = (mode.level >= CHOICE, mode.no_grad, mode.in_worker, mode.process.number, mode.silent)
     key = (function, setting, mode.math_attention, mode.order, mode.loader, *map(_summary, arguments.values))
-    key += (arguments.from_batch, *arguments.keywords)
+    key += (mode.in_unknown_iterable, arguments.from_batch, *arguments.keywords)
     if key in m.summaries:
         return m.summaries[key][0]
     counts = m.call_counts.setdefault(code, {})

@@ -47,6 +47,8 @@ class Mode(NamedTuple):
     # The DataLoader whose dataset is being read, and whether that happens in its workers.
     loader: Value | None = None
     in_worker: bool = False
+    # Another library reads the dataset, perhaps in workers.
+    in_unknown_iterable: bool = False
     compiled: bool = False
     importing: bool = True
     # The unordered collections that the enclosing loops run over.

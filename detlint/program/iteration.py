@@ -61,7 +61,8 @@ def elements(m: Machine, iterable: Value, span: Span) -> Elements:
             return Elements([loaders.iterate(m, iterable, span)])
         models.call_method(m, iterable, "__iter__", Call(span, []))
         if "Sampler" not in iterable.name:
-            loaders.read_dataset(m, iterable, span)
+            with m.under(in_unknown_iterable=True):
+                loaders.read_dataset(m, iterable, span)
     kind = kind_of(iterable)
     if kind == "str":
         return Elements([STRING])

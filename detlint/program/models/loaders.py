@@ -16,9 +16,11 @@ from detlint.program.values import (
     ORDER,
     TRUE,
     UNKNOWN,
+    Const,
     Instance,
     Map,
     Mark,
+    Option,
     Seq,
     Tensor,
     Thing,
@@ -32,6 +34,8 @@ from detlint.program.values import (
 )
 
 _WORKER = Unknown((Mark("worker"),), "int")
+# An option, so that the code for workers is still followed as another choice.
+_NO_WORKER = Const(None, _WORKER.marks, Option("num_workers", None, is_switch=False))
 
 
 @role("loader")
@@ -111,11 +115,18 @@ def _read_library_dataset(m: Machine, dataset: Thing, span: Span, depth: int) ->
 def _worker_info(m: Machine, call: Call) -> Value:
     loader = m.mode.loader
     if type(loader) is not Thing or not m.mode.in_worker:
-        return Unknown(_WORKER.marks)
+        return _NO_WORKER if _is_read_without_workers(m) else Unknown(_WORKER.marks)
     info = Thing("worker_info", {}, [], m.clock)
     info.marks = _WORKER.marks
     info.attributes = {"id": _WORKER, "seed": _WORKER, "dataset": loader.arguments.get("dataset", UNKNOWN)}
     return info
+
+
+def _is_read_without_workers(m: Machine) -> bool:
+    """A program reads a dataset itself. A callback or an unknown loader may still be in a worker."""
+    if m.is_library or m.mode.in_unknown_iterable:
+        return False
+    return any(code.name in ("__getitem__", "__iter__") for code, depth in m.active.items() if depth)
 
 
 def iterate_forgotten(m: Machine) -> None:
