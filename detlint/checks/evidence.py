@@ -12,7 +12,6 @@ from typing import Any, Literal
 from detlint.catalogue.releases import Release
 from detlint.catalogue.rules import rules
 from detlint.checks.observation import Observation, Trace
-from detlint.facts.file_facts import units
 from detlint.facts.outline import Item
 from detlint.findings import Severity
 from detlint.program.classes import is_module_class
@@ -53,12 +52,7 @@ class Evidence:
         return any(tests[branch.arm].fullmatch(self.text(branch.site)) for branch in event.branches())
 
     def unit_at(self, site: Site) -> tuple[Item | None, Item | None]:
-        """The class, and the function or statement, that hold a place."""
-        items = self.codebase.file(site.path).outline.items
-        near = [item for item in items if item.first <= site.line <= item.last]
-        return next(
-            ((owner, item) for owner, item in units(near) if item.first <= site.line <= item.last), (None, None)
-        )
+        return self.codebase.file(site.path).unit_at(site.line)
 
     def trace(self, event: Event, label: str = "") -> Trace:
         hops = event.hops()[0 if self.run.is_program else 1 :]

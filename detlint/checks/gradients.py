@@ -8,7 +8,7 @@ from detlint.checks.evidence import Evidence
 from detlint.checks.hazards import Arguments
 from detlint.checks.result_uses import is_cut_off
 from detlint.program.events import Event
-from detlint.program.values import UNKNOWN, Tensor, Value, choices, is_none, kind_of, truth
+from detlint.program.values import UNKNOWN, Tensor, Value, choices, is_data, is_none, kind_of, truth
 
 _TRAINING = r"(?:self\.training|torch\.is_grad_enabled\(\))"
 # For each arm of an `if`, the tests that keep training out of it.
@@ -39,7 +39,7 @@ def has_none(evidence: Evidence, event: Event, use: Event, code: str | None, arg
 
 
 def _is_constant(source: Value) -> bool:
-    return (type(source) is Tensor and (source.grad is False or bool(source.integer))) or kind_of(source) == "array"
+    return is_data(source) or (type(source) is Tensor and bool(source.integer)) or kind_of(source) == "array"
 
 
 def _is_for_predicting(evidence: Evidence, use: Event) -> bool:

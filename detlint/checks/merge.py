@@ -12,7 +12,6 @@ from detlint.catalogue.rules import rules
 from detlint.checks.extensions import Declaration
 from detlint.checks.observation import Observation
 from detlint.checks.prediction_packages import PredictionPackages
-from detlint.facts.file_facts import units
 from detlint.findings import SEVERITIES, UNSAFE_REPAIRS, Finding, Step
 from detlint.program.codebase import Codebase
 from detlint.program.values import Site
@@ -71,9 +70,8 @@ def _worst(observations: Iterable[Observation]) -> Observation:
 
 def _unit(codebase: Codebase, site: Site) -> tuple[bool, tuple[str, int]]:
     """Whether a place lies in a class, and its function or statement."""
-    items = [item for item in codebase.facts[site.path].outline.items if item.first <= site.line <= item.last]
-    holders = ((owner, item) for owner, item in units(items) if item.first <= site.line <= item.last)
-    return next(((owner is not None, (site.path, item.first)) for owner, item in holders), (False, (site.path, 0)))
+    owner, item = codebase.facts[site.path].unit_at(site.line)
+    return owner is not None, (site.path, item.first if item else 0)
 
 
 def _is_trained_unseen(

@@ -74,6 +74,11 @@ class FileFacts:
         self._decoded.clear()
         self.__dict__.pop("lines", None)
 
+    def unit_at(self, line: int) -> tuple[Item | None, Item | None]:
+        """The class, and the function or statement, that hold a line."""
+        near = [item for item in self.outline.items if item.first <= line <= item.last]
+        return next(((owner, item) for owner, item in units(near) if item.first <= line <= item.last), (None, None))
+
     def text_of(self, item: Item) -> str:
         return "\n".join(self.lines[item.first - 1 : item.last])
 

@@ -66,9 +66,11 @@ def _call(m: Machine, node: Node) -> Value:
         if name is not None:
             call.keywords[name] = value
             continue
+        unseen = [value]
         if type(value) is Map:
             call.keywords.update((key, item) for key, item in value.entries.items() if type(key) is str)
-        if unseen := [item for _, item in value.rest] if type(value) is Map else [value]:
+            unseen = [item for _, item in value.rest]
+        if unseen:
             call.from_batch = (call.from_batch or not call.is_open) and all(map(is_data, unseen))
             call.is_open = True
     return m.call(function, call)
